@@ -1,0 +1,1 @@
+"""Segment knee MRI with active shape models."""

@@ -1,0 +1,1 @@
+"""Commands over cohorts that write into an output folder."""

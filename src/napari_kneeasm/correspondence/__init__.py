@@ -1,0 +1,1 @@
+"""Warp one template onto every case."""

@@ -1,0 +1,1 @@
+"""Volumes and surfaces in LPS millimetres, and the ways between them."""

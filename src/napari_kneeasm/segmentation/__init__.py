@@ -1,0 +1,1 @@
+"""Train knee models and apply them to scans."""

@@ -1,0 +1,47 @@
+"""What segmenting one scan gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.settings.search import SearchSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """A segmented scan.
+
+    Attributes:
+        labels: uint8, on the scan's own grid.
+        surfaces: By structure. Bones have the model's vertices in the model's order, with the
+            values `seen` (inside the field of view), `confidence` and, if the model has
+            cartilage, `thickness` in mm.
+        scores: The shape's place along each of the model's modes, in standard deviations.
+        side: `unknown` if the header is wrong about anatomy or the model does not know its own.
+        confidence: From 0 to 1.
+        status: `ok` only for a fit that can be used as it is.
+        boundary: What bone means here: `cortex`, `marrow`, or `labels` (the training labels').
+        estimated: Cartilages that the scan does not show well enough to measure.
+        notes: What a user should know about this result, a sentence each.
+    """
+
+    labels: Volume
+    surfaces: Mapping[str, Surface]
+    scores: np.ndarray
+    side: Literal["left", "right", "unknown"]
+    confidence: float
+    status: Literal["ok", "review", "failed"]
+    boundary: str
+    estimated: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: SearchSettings
+
+    @property
+    def points(self) -> dict[str, np.ndarray]:
+        """Each bone's (V, 3) corresponding points, in LPS mm."""
+        surfaces = self.surfaces.items()
+        return {name: each.vertices for name, each in surfaces if "confidence" in each.values}

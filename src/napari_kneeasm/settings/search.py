@@ -1,0 +1,22 @@
+"""Settings of applying a model to a scan."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from napari_kneeasm.settings.base import Point, Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(Settings):
+    """How a model is fitted to a scan."""
+
+    side: Literal["auto", "left", "right"] = option("auto", "Which knee the scan shows.")
+    start_point: Point | None = option(
+        None, "A point near the middle of the joint; found unaided if left out.", unit="LPS mm"
+    )
+    boundary: Literal["cortex", "marrow"] = option(
+        "cortex",
+        "Where bone ends, for a model trained on simulated scans such as the starter. "
+        "A model trained with images follows its own labels.",
+    )
+    iterations: int = option(4, "Iterations at each scale.", limits=(1, 50))

@@ -1,0 +1,1 @@
+"""The statistical shape model, how it is learned, and the one fitter."""

@@ -1,0 +1,1 @@
+"""Simulated MRI from anatomy: sample data and training material."""
