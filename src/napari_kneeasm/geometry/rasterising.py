@@ -1,0 +1,122 @@
+"""Surfaces to labels: fill each row of voxels between its crossings of the surface."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.topology import border_loops, capped, face_volumes
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.structures import BONES, LABELS
+
+# Vertices are rounded to this fraction of a voxel, so that whether a row meets a triangle is
+# decided exactly, in integers, and neighbouring triangles cannot disagree.
+_BITS = 12
+
+
+def surfaces_to_labels(surfaces: Mapping[str, Surface], grid: Volume) -> Volume:
+    """Named structures as labels on `grid`. Bone wins where it overlaps cartilage."""
+    names = sorted(surfaces, key=lambda name: name not in BONES)
+    return rasterise({LABELS[name]: surfaces[name] for name in names}, grid)
+
+
+def rasterise(surfaces: Mapping[int, Surface], grid: Volume) -> Volume:
+    """Give each voxel of `grid` the key of the first surface that encloses its centre.
+
+    Open surfaces are closed at their borders. Inside means a positive winding number, so a
+    surface that passes through itself leaves no holes.
+    """
+    labels = np.zeros(grid.shape, np.uint8)
+    for label, surface in reversed(list(surfaces.items())):
+        solid = _closed(Surface(grid.to_index(surface.vertices), surface.faces), grid.shape)
+        corners = np.rint(solid.vertices * 2**_BITS).astype(np.int64)
+        rows, columns, turns = _crossings(corners, solid.faces, *grid.shape)
+        if face_volumes(solid).sum() < 0:
+            turns = -turns
+        order = np.argsort(rows * (grid.shape[2] + 1) + columns)
+        _fill(labels.reshape(-1), (rows * grid.shape[2] + columns)[order], turns[order], label)
+    return grid.with_array(labels)
+
+
+def _closed(surface: Surface, shape: tuple[int, ...]) -> Surface:
+    """Cap a surface in voxel indices; a cut round an edge of the grid is capped along its walls."""
+    loops = border_loops(surface.faces)
+    solid = capped(surface, loops)
+    for centre, loop in zip(solid.vertices[len(surface.vertices) :], loops, strict=True):
+        rim = surface.vertices[loop]
+        low, high = rim < -0.25, rim > np.array(shape) - 0.75
+        if (low | high).any(axis=1).all():
+            np.copyto(centre, rim.min(axis=0), where=low.any(axis=0))
+            np.copyto(centre, rim.max(axis=0), where=high.any(axis=0))
+    return solid
+
+
+def _crossings(corners: np.ndarray, faces: np.ndarray, *shape: int) -> np.ndarray:
+    """Each crossing's row, the first column after it, and its change to the winding number."""
+    found = np.empty((3, 4 * shape[0] * shape[1]), np.int64)
+    while (count := _cross(corners, faces, shape, found)) > found.shape[1]:
+        found = np.empty((3, count), np.int64)
+    return found[:, :count]
+
+
+@kernel
+def _cross(corners: np.ndarray, faces: np.ndarray, shape: tuple, found: np.ndarray) -> int:
+    """Record as many crossings as `found` has room for, and count them all."""
+    count = 0
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        ai, bi, ci = corners[a, 0], corners[b, 0], corners[c, 0]
+        aj, bj, cj = corners[a, 1], corners[b, 1], corners[c, 1]
+        area = (bi - ai) * (cj - aj) - (bj - aj) * (ci - ai)
+        if area == 0:
+            continue
+        turn = 1 if area < 0 else -1
+        first_i, stop_i = _spanned(ai, bi, ci, shape[0])
+        first_j, stop_j = _spanned(aj, bj, cj, shape[1])
+        for i in range(first_i, stop_i):
+            for j in range(first_j, stop_j):
+                y, x = i << _BITS, j << _BITS
+                u, u_left = _side(bi - y, bj - x, ci - y, cj - x)
+                v, v_left = _side(ci - y, cj - x, ai - y, aj - x)
+                w, w_left = _side(ai - y, aj - x, bi - y, bj - x)
+                if u_left != v_left or v_left != w_left:
+                    continue
+                if count < found.shape[1]:
+                    depth = corners[a, 2] + (
+                        float(v) * (corners[b, 2] - corners[a, 2])
+                        + float(w) * (corners[c, 2] - corners[a, 2])
+                    ) / (u + v + w)
+                    column = -(-int(depth + 0.5) >> _BITS)
+                    found[0, count] = i * shape[1] + j
+                    found[1, count] = min(max(column, 0), shape[2])
+                    found[2, count] = turn
+                count += 1
+    return count
+
+
+@kernel
+def _spanned(a: int, b: int, c: int, size: int) -> tuple[int, int]:
+    """The range of whole indices on the grid that three coordinates span."""
+    return max(-(-min(min(a, b), c) >> _BITS), 0), min((max(max(a, b), c) >> _BITS) + 1, size)
+
+
+@kernel
+def _side(ai: int, aj: int, bi: int, bj: int) -> tuple[int, bool]:
+    """Twice the area of (0, a, b), and its sign as if 0 were nudged off any line through it."""
+    area = ai * bj - aj * bi
+    if area != 0:
+        return area, area > 0
+    return area, (aj > bj if aj != bj else bi > ai)
+
+
+@kernel
+def _fill(voxels: np.ndarray, places: np.ndarray, turns: np.ndarray, label: int) -> None:
+    # The turns of each row sum to zero, so all rows can be walked as one.
+    winding = 0
+    for i in range(len(places) - 1):
+        winding += turns[i]
+        if winding > 0:
+            run = voxels[places[i] : places[i + 1]]
+            for k in range(len(run)):
+                run[k] = label
