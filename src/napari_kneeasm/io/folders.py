@@ -1,0 +1,103 @@
+"""Find cases from the names of files and folders."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.files import MESH_EXTENSIONS, extension
+from napari_kneeasm.io.volumes import files_of, is_dicom
+
+log = logging.getLogger(__name__)
+
+_PREFIX = re.compile(
+    r"(?:(?P<image>image)|(?P<labels>labels?)|(?P<roi>roi(?:-image)?))[-_](?=.)", re.I
+)
+_FOLDER = re.compile(r"(?:(?P<image>images?)|(?P<labels>labels?|masks?))(?P<split>Tr|Ts)?", re.I)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A file, or a DICOM series, as part of the case `name` of the folder `home`."""
+
+    path: Path
+    role: str
+    name: str
+    home: Path
+
+
+def identify(path: Path, role: str) -> Found:
+    """What a file's name says of it; `role` is that of a volume whose name says nothing."""
+    home = path.absolute().parent
+    kind = extension(path)
+    name = path.name[: -len(kind)] if kind else path.stem if path.is_file() else path.resolve().name
+    if kind in MESH_EXTENSIONS:
+        return Found(path, "mesh", name, home)
+    if folder := _FOLDER.fullmatch(home.name):
+        role, home = "image" if folder["image"] else "labels", home.parent
+        name = name.removesuffix("_0000") if folder["image"] else name
+    if prefix := _PREFIX.match(name):
+        role, name = str(prefix.lastgroup), name[prefix.end() :]
+    elif kind == ".seg.nrrd":
+        role = "labels"
+    return Found(path, role, name, home)
+
+
+def search(folder: Path, role: str) -> Iterator[Found]:
+    """What a folder holds. Its other subfolders are searched only if it holds no cases itself."""
+    entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    subfolders = [each for each in entries if each.is_dir() and not each.is_symlink()]
+    found = [identify(each, role) for each in entries if extension(each) and each.is_file()]
+    for each in entries:
+        if each.is_dir() and _PREFIX.match(each.name):
+            found += _series(each, role)
+        elif each.is_dir() and _FOLDER.fullmatch(each.name):
+            found += search(each, role)
+    # Meshes beside volumes are results made from them.
+    found = [each for each in found if each.role != "mesh"] or found
+    found = found or _series(folder, role)
+    yield from (each for each in found if each.role != "roi")
+    for each in [] if found else subfolders:
+        yield from search(each, role)
+
+
+def grouped(found: Sequence[Found]) -> dict[str, dict[str, Path]]:
+    """Each case's files by role. Folder names are added to IDs until no two are the same."""
+    cases: dict[tuple[str, ...], dict[str, Path]] = defaultdict(dict)
+    for each in found:
+        parts = (*each.home.resolve().parts[1:], each.name)
+        other = cases[parts].setdefault(each.role, each.path)
+        if not other.samefile(each.path):
+            raise InputError(f"{other} and {each.path} are both the {each.role} of {each.name}")
+    depths = dict.fromkeys(cases, 1)
+    while True:
+        ids = {parts: "-".join(parts[-depth:]) for parts, depth in depths.items()}
+        counts = Counter(each.casefold() for each in ids.values())
+        clashing = [parts for parts, each in ids.items() if counts[each.casefold()] > 1]
+        if not clashing:
+            return {ids[parts]: files for parts, files in cases.items()}
+        if all(depths[parts] >= len(parts) for parts in clashing):
+            raise InputError(f"two cases are both named {clashing[0][-1]}; rename one")
+        depths |= {parts: depths[parts] + 1 for parts in clashing}
+
+
+def _series(folder: Path, role: str) -> list[Found]:
+    if not any(is_dicom(each) for each in folder.iterdir() if each.is_file()):
+        return []
+    from napari_kneeasm.io.dicom import find_series
+
+    whole = identify(folder, role)
+    try:
+        series = find_series(files_of(folder))
+    except InputError:
+        return [whole]  # It fails again when it is read, as one case among the others.
+    for each in series:
+        log.info("%s: %s%s", folder, each, each.unusable and f" is left out: {each.unusable}")
+    scans = {each.file: each for each in reversed(series) if not each.unusable}
+    if len(series) == 1 and scans:
+        return [whole]
+    named = {file: whole.name + f"-{each.name}" * (len(series) > 1) for file, each in scans.items()}
+    return [Found(file, whole.role, name, whole.home) for file, name in named.items()]

@@ -1,0 +1,28 @@
+"""The text headers of MetaImage and NRRD, as far as they say where the voxels are."""
+
+import os
+import re
+from pathlib import Path
+
+from napari_kneeasm.io.files import DETACHED_HEADERS, extension
+
+
+def text_header(path: Path) -> dict[str, str]:
+    """The fields, by lower-case name."""
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    fields: dict[str, str] = {}
+    for name, value in re.findall(rb"(?m)^[ \t]*(\w[\w ]*?) *[=:] *(.*?)\s*$", start):
+        fields.setdefault(name.decode().lower(), os.fsdecode(value))
+    return fields
+
+
+def data_files(path: Path) -> list[Path]:
+    """The separate file of voxels that a header points at, if it names just one."""
+    if not extension(path, DETACHED_HEADERS):
+        return []
+    fields = text_header(path)
+    name = fields.get("elementdatafile") or fields.get("data file") or fields.get("datafile")
+    if not name or re.fullmatch(r"LOCAL|LIST( .*)?|.*%\d*d.* \d+.*", name):
+        return []
+    return [path.parent / name]

@@ -1,0 +1,93 @@
+"""MetaImage and NRRD, through SimpleITK."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.files import extension
+from napari_kneeasm.io.grid import checked_shape
+from napari_kneeasm.io.headers import data_files, text_header
+from napari_kneeasm.io.segments import flattened, segment_fields
+
+_STDERR = threading.Lock()
+
+
+@contextmanager
+def native_errors() -> Iterator[None]:
+    """Keep the C++ libraries off stderr, and raise the failures that they only print there."""
+    with _STDERR, tempfile.TemporaryFile() as printed:
+        stderr = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            cause = re.sub(
+                r".*(ERROR:|\(0x\w+\):|\[nrrd\] \w+:) *", "", str(error).splitlines()[-1]
+            )
+            raise InputError(f"the file is damaged or cut short ({cause[:120]!a})") from error
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        printed.seek(0)
+        if re.search(rb"Uncompress failed|not read completely", printed.read()):
+            raise InputError("the file is damaged or cut short")
+
+
+def read_itk(path: Path) -> Volume:
+    if missing := [each for each in data_files(path) if not each.is_file()]:
+        raise InputError(f"its voxels' file {missing[0].name!r} is missing")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(_image_io(path))
+    with native_errors():
+        reader.ReadImageInformation()
+    layers = reader.GetNumberOfComponents()
+    shape = checked_shape(reader.GetSize(), layers)
+    if not {"elementspacing", "elementsize", "space directions", "spacings"} & set(
+        text_header(path)
+    ):
+        raise InputError("its header gives no voxel size")
+    with native_errors():
+        image = reader.Execute()
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    array, header = flattened(sitk.GetArrayFromImage(image).reshape(*shape, layers), fields)
+    axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
+    return Volume(array, affine(axes[:3, 2::-1], image.GetOrigin()[:3]), header)
+
+
+def write_itk(volume: Volume, path: Path) -> None:
+    image = sitk.GetImageFromArray(volume.array)
+    image.SetSpacing(volume.spacing[::-1].tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    image.SetDirection((volume.affine[:3, :3] / volume.spacing)[:, ::-1].ravel().tolist())
+    kind = extension(path)
+    if kind == ".seg.nrrd":
+        for key, value in segment_fields(volume.array).items():
+            image.SetMetaData(key, value)
+    lower_case = path.with_suffix(path.suffix.lower())
+    compress = kind in (".mha", ".nrrd", ".seg.nrrd")
+    try:
+        with native_errors():
+            sitk.WriteImage(image, str(lower_case), compress, 1, imageIO=_image_io(path))
+    except InputError as error:
+        raise OSError(0, "the disk may be full") from error
+    lower_case.replace(path)
+
+
+def _image_io(path: Path) -> str:
+    return "MetaImageIO" if extension(path) in (".mhd", ".mha") else "NrrdImageIO"
+
+
+def decode_dicom(path: Path) -> np.ndarray:
+    with native_errors():
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

@@ -1,0 +1,127 @@
+"""Meshes in and out, marked with their coordinate system as 3D Slicer marks them."""
+
+import logging
+import re
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import unit
+from napari_kneeasm.io.files import MESH_EXTENSIONS, PathLike, reading, required_extension, writing
+from napari_kneeasm.io.limits import check_limit
+from napari_kneeasm.io.vtk import format_vtk, parse_vtk
+
+log = logging.getLogger(__name__)
+
+_MARK = "napari-kneeasm output. SPACE=LPS"
+_PLY_STANDARD = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha", "s", "t"}
+
+
+def read_mesh(path: PathLike) -> Surface:
+    """Read PLY, STL, OBJ or legacy VTK as a repaired surface in LPS millimetres."""
+    from napari_kneeasm.io.repair import repaired
+
+    with reading(path) as path:
+        kind = required_extension(path, MESH_EXTENSIONS)
+        check_limit(path.stat().st_size, "bytes of mesh")
+        content = path.read_bytes()
+        with np.errstate(invalid="ignore"):
+            surface = Surface(*parse_vtk(content)) if kind == ".vtk" else _parsed(content, kind)
+        check_mesh(surface)
+        scale = _millimetres_per_unit(surface, path)
+        flip = -1 if b"SPACE=RAS" in content[:1024] else 1
+        return repaired(surface.with_vertices(surface.vertices * scale * [flip, flip, 1]))
+
+
+def write_mesh(surface: Surface, path: PathLike) -> None:
+    """Write in the format that the name ends with. Only PLY keeps the values at the vertices."""
+    formats = {".ply": _ply, ".stl": _stl, ".obj": _obj, ".vtk": _vtk}
+    content = formats[required_extension(path, MESH_EXTENSIONS)](surface)
+    with writing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def check_mesh(surface: Surface) -> None:
+    """Refuse what no repair can mend."""
+    check_limit(len(surface.vertices), "vertices")
+    check_limit(len(surface.faces), "faces")
+    if not surface.faces.size:
+        raise InputError("it holds no faces")
+    if surface.faces.min() < 0 or surface.faces.max() >= len(surface.vertices):
+        raise InputError("its faces use vertices that it does not have")
+    if not np.isfinite(surface.vertices).all():
+        raise InputError("some of its coordinates are not numbers")
+
+
+def _parsed(content: bytes, kind: str) -> Surface:
+    import trimesh
+
+    claimed = dict(re.findall(rb"element (vertex|face) (\d+)", content[:4096]))
+    check_limit(int(claimed.get(b"vertex", 0)), "vertices")
+    check_limit(int(claimed.get(b"face", 0)), "faces")
+    binary_stl = len(content) == 84 + 50 * int.from_bytes(content[80:84], "little")
+    if kind == ".stl" and not binary_stl and b"endsolid" not in content[-1024:].lower():
+        raise InputError("the file is cut short, or not STL")
+    options = {"maintain_order": True, "skip_materials": True, "fix_texture": False}
+    mesh = trimesh.load_mesh(BytesIO(content), kind[1:], process=False, **options)
+    if len(mesh.faces) < int(claimed.get(b"face", 0)):
+        raise InputError("the file is cut short")
+    columns = mesh.metadata.get("_ply_raw", {}).get("vertex", {}).get("data", {})
+    names = columns.dtype.names if isinstance(columns, np.ndarray) else columns
+    values = {name: np.ravel(columns[name]) for name in names or () if name not in _PLY_STANDARD}
+    values = {
+        name: each.astype(bool if each.dtype == np.uint8 and each.max() <= 1 else float)
+        for name, each in values.items()
+        if len(each) == len(mesh.vertices)
+    }
+    return Surface(mesh.vertices, mesh.faces, values)
+
+
+def _millimetres_per_unit(surface: Surface, path: Path) -> float:
+    size = float(np.ptp(surface.vertices, axis=0).max())
+    if 0.02 < size < 1:
+        log.warning("%s: only %.3g across, so taken as metres and converted to mm", path, size)
+        return 1000.0
+    if not 1 <= size <= 2000:
+        raise InputError(f"it is {size:.3g} across, which is no bone in millimetres or metres")
+    if size < 20:
+        log.warning("%s: only %.3g mm across; is it in centimetres or inches?", path, size)
+    return 1.0
+
+
+def _ply(surface: Surface) -> bytes:
+    columns = {**dict(zip("xyz", surface.vertices.T, strict=True)), **surface.values}
+    flags = {name for name, each in columns.items() if each.dtype == bool}
+    types = [(name, "u1" if name in flags else "<f4") for name in columns]
+    vertices = np.rec.fromarrays(list(columns.values()), dtype=types)
+    faces = np.empty(len(surface.faces), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, surface.faces
+    header = [
+        "ply\nformat binary_little_endian 1.0",
+        f"comment {_MARK}\nelement vertex {len(vertices)}",
+        *(f"property {'uchar' if n in flags else 'float'} {'_'.join(n.split())}" for n in columns),
+        f"element face {len(faces)}\nproperty list uchar int vertex_indices\nend_header\n",
+    ]
+    return "\n".join(header).encode() + vertices.tobytes() + faces.tobytes()
+
+
+def _stl(surface: Surface) -> bytes:
+    faces = np.zeros(
+        len(surface.faces), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("", "<u2")]
+    )
+    faces["normal"], faces["corners"] = unit(surface.area_vectors), surface.vertices[surface.faces]
+    return _MARK.encode().ljust(80) + len(faces).to_bytes(4, "little") + faces.tobytes()
+
+
+def _obj(surface: Surface) -> bytes:
+    text = BytesIO()
+    np.savetxt(text, surface.vertices, "v %.5f %.5f %.5f", header=_MARK)
+    np.savetxt(text, surface.faces + 1, "f %d %d %d")
+    return text.getvalue()
+
+
+def _vtk(surface: Surface) -> bytes:
+    return format_vtk(surface.vertices, surface.faces, _MARK)

@@ -1,0 +1,91 @@
+"""CSV as people and spreadsheets save it, and CSV that spreadsheets open safely."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.files import PathLike, read_text, write_text
+
+_FORMULA = r"'*[=+\-@\t\r]"
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of stripped cells by line number. `header` is empty if no row is one."""
+
+    header: list[str]
+    rows: dict[int, list[str]]
+
+    def records(self) -> dict[int, dict[str, str]]:
+        """Each row by column name."""
+        named = [name for name in self.header if name]
+        if twice := {name for name in named if named.count(name) > 1}:
+            raise InputError(f"two columns are named {min(twice)!r}")
+        for line, row in self.rows.items():
+            if any(row[len(self.header) :]):
+                raise InputError(f"line {line} has more cells than the header")
+        return {
+            line: {name: cell for name, cell in zip(self.header, cells, strict=False) if name}
+            for line, row in self.rows.items()
+            for cells in [row + [""] * len(self.header)]
+        }
+
+
+def read_table(path: Path, columns: Collection[str]) -> Table:
+    """The header is the first row that names one of `columns`; those names are made lower case."""
+    text = read_text(path)
+    readings = [_split(text, delimiter, columns) for delimiter in "\t;,"]
+    return max(readings, key=lambda each: (len(each.header), _width(each) > 1))
+
+
+def number(cell: str) -> float | None:
+    """A cell's value, with a decimal point or comma; None if it is not a number."""
+    cell = cell.replace(",", ".").replace("−", "-")
+    return float(cell) if re.fullmatch(_NUMBER, cell) else None
+
+
+def write_table(rows: Iterable[Mapping[str, Any]], path: PathLike) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which reading removes."""
+    rows = list(rows)
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_written, columns))
+    writer.writerows([_written(row.get(name)) for name in columns] for row in rows)
+    write_text(text.getvalue(), path)
+
+
+def _split(text: str, delimiter: str, columns: Collection[str]) -> Table:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    numbered = ((reader.line_num, [_read(cell) for cell in row]) for row in reader)
+    rows = {line: row for line, row in numbered if any(row)}
+    for line, row in rows.items():
+        plain = [re.sub(r"[ _]*([(\[]?mm[)\]]?|\bid|_id)$", "", cell.lower()) for cell in row]
+        if set(plain) & set(columns):
+            header = [a if a in columns else b for a, b in zip(plain, row, strict=True)]
+            return Table(header, {n: each for n, each in rows.items() if n > line and each != row})
+    return Table([], rows)
+
+
+def _width(table: Table) -> int:
+    return max(map(len, table.rows.values()), default=0)
+
+
+def _read(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if re.match("'" + _FORMULA, cell) else cell
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, str):
+        return "'" + value if re.match(_FORMULA, value) else value
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.8g}"
+    return value

@@ -1,0 +1,1 @@
+"""Work over cases: on any executor, with failures kept to their case."""
