@@ -84,7 +84,7 @@ def _divide(centres: np.ndarray, order: np.ndarray, spans: np.ndarray, children:
                 for k in range(3):
                     centres[i, k], centres[split, k] = centres[split, k], centres[i, k]
                 split += 1
-        if split == first or split == stop:
+        if not first < split < stop:
             split = (first + stop) // 2
         children[node] = nodes
         spans[nodes, 0], spans[nodes, 1] = first, split

@@ -121,7 +121,7 @@ def _collapse(
                         else:
                             around += 1
                         seen[other] = mark
-                if c == a or c == b or d == a or d == b:
+                if candidates[edge, 1 - turn] in (c, d):
                     continue
                 p, q = row(points, c), row(points, d)
                 reach, limit = minus(p, merged), _LONG * (lengths[end] + lengths[c]) / 2

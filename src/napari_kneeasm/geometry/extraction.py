@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import ndimage
+from scipy.special import ndtr
 
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.masks import bounding_box
+from napari_kneeasm.geometry.masks import bounding_box, continued_to_walls, half_width
 from napari_kneeasm.geometry.remeshing import remesh
 from napari_kneeasm.geometry.slices import between_slices
 from napari_kneeasm.geometry.surface import Surface
@@ -15,6 +17,12 @@ from napari_kneeasm.settings.surface import SurfaceSettings
 from napari_kneeasm.structures import LABELS
 
 _ISLAND = 0.01  # a piece with less than this share of the volume is stray
+_SHEET = 1.8  # mm; a mask with less volume per area is smoothed as a sheet
+_SPECK = 1.0  # mm; the blur that takes specks out of thick slices
+_THICK_SLICE = 1.2  # mm; thicker slices are interpolated
+_COARSEST = 1.0  # mm between the samples of a blurred or interpolated field
+
+Places = list[np.ndarray]  # along each axis, the voxel index of each sample of a field
 
 
 def label_surfaces(
@@ -31,40 +39,72 @@ def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
     inside = mask.array.astype(bool, copy=False)
     if not inside.any() or inside.all():
         raise InputError("the mask has no surface: it is empty, or fills the whole volume")
-    surface = _contour(inside, mask.spacing)
+    spacing, sigma = mask.spacing, settings.smoothing
+    if settings.clean:
+        inside = continued_to_walls(inside, spacing)
+    box = bounding_box(inside, margin=1 + (2 * sigma / spacing).astype(int))
+    # Blurring voxels removes a bone's specks and tunnels, but would erase a sheet of cartilage.
+    solid = sigma > 0 and half_width(inside[box], spacing) > max(_SHEET, 2 * sigma)
+    field, places = _field(inside, box, spacing, despeckle=solid and settings.clean)
+    if solid:
+        field, places = _blurred(field, places, spacing, sigma)
+    surface = _contour(field, places)
     if settings.clean:
         surface = _cleaned(surface)
-    surface = _smoothed(surface, mask, settings.smoothing).transformed(mask.affine)
+    if sigma and not solid:
+        surface = _smoothed(surface, mask, sigma)
+    surface = surface.transformed(mask.affine)
     return remesh(surface, settings.edge_length) if settings.edge_length else surface
 
 
-def _contour(mask: np.ndarray, spacing: np.ndarray) -> Surface:
-    """Marching cubes, in voxel indices, out to the walls of the field of view."""
+def _field(
+    mask: np.ndarray, box: tuple[slice, ...], spacing: np.ndarray, despeckle: bool
+) -> tuple[np.ndarray, Places]:
+    """A field over `box` that is positive inside the mask, and runs out to any wall it meets."""
+    thick = int(spacing.argmax())
+    interpolate = spacing[thick] > max(2 * spacing.min(), _THICK_SLICE) and mask.shape[thick] > 1
+    walls = [(int(s.start == 0), int(s.stop == n)) for s, n in zip(box, mask.shape, strict=True)]
+    parts = [1, 1, 1]
+    if interpolate:
+        parts[thick] = round(spacing[thick] / max(1.5 * spacing.min(), _COARSEST))
+    places = []
+    for span, (low, high), n, size in zip(box, walls, parts, mask.shape, strict=True):
+        steps = np.arange((span.start - low) * n, (span.stop - 1 + high) * n + 1)
+        places.append(np.unique(np.clip(steps / n, -0.5, size - 0.5)))
+    if not interpolate:
+        return np.subtract(np.pad(mask[box], walls, "edge"), 0.5, dtype=np.float32), places
+    walls[thick] = (0, 0)
+    order = [thick, *(k for k in range(3) if k != thick)]
+    slices = np.pad(mask[box], walls, "edge").transpose(order)
+    if despeckle:  # a speck's distance field would reach far into the neighbouring slices
+        widths = _SPECK / spacing[order] * [0, 1, 1]
+        slices = ndimage.gaussian_filter(slices.astype(np.float32), widths, truncate=2.5) > 0.5
+    field = between_slices(slices, spacing[order], places[thick] - box[thick].start)
+    return np.moveaxis(field, 0, thick), places
+
+
+def _blurred(
+    field: np.ndarray, places: Places, spacing: np.ndarray, sigma: float
+) -> tuple[np.ndarray, Places]:
+    """A Gaussian blur of `sigma` mm, sampled no more finely than is then worth while."""
+    sampled = []
+    for old, step in zip(places, spacing, strict=True):
+        count = int(np.ceil(np.ptp(old) * step / min(1.4 * sigma, _COARSEST))) + 1
+        new = np.linspace(old[0], old[-1], count) if count < 0.8 * len(old) else old
+        bounds = np.r_[-np.inf, (old[1:] + old[:-1]) / 2, np.inf]
+        weights = np.diff(ndtr((bounds - new[:, None]) * step / sigma)).round(6)
+        field = np.tensordot(field, weights.astype(np.float32), (0, 1))  # this axis goes last
+        sampled.append(new)
+    return field, sampled
+
+
+def _contour(field: np.ndarray, places: Places) -> Surface:
+    """Where the field is zero, in voxel indices."""
     from skimage.measure import marching_cubes
 
-    box = bounding_box(mask, margin=1)
-    thick = int(spacing.argmax())
-    interpolate = spacing[thick] > 2 * spacing.min() and mask.shape[thick] > 1
-    field, places = mask[box], []
-    for axis, (span, size) in enumerate(zip(box, mask.shape, strict=True)):
-        walls = int(span.start == 0), int(span.stop == size)
-        parts = 1
-        if interpolate and axis == thick:
-            parts = max(round(spacing[thick] / max(1.5 * spacing.min(), 1.0)), 1)
-        else:
-            field = np.pad(field, [walls if k == axis else (0, 0) for k in range(3)], "edge")
-        steps = np.arange((span.start - walls[0]) * parts, (span.stop - 1 + walls[1]) * parts + 1)
-        places.append(np.unique(np.clip(steps / parts, -0.5, size - 0.5)))
-    if interpolate:
-        order = [thick, *(k for k in range(3) if k != thick)]
-        field = between_slices(
-            field.transpose(order), spacing[order], places[thick] - box[thick].start
-        )
-        field = np.moveaxis(field, 0, thick)
-    level = 0.0 if interpolate else 0.5
-    vertices, faces, *_ = marching_cubes(
-        field, level, method="lorensen", gradient_direction="ascent"
-    )
+    if not field.min() < 0 < field.max():
+        raise InputError("the mask has no surface left after smoothing; use less smoothing")
+    vertices, faces, *_ = marching_cubes(field, 0, method="lorensen", gradient_direction="ascent")
     indices = [np.interp(vertices[:, k], np.arange(len(at)), at) for k, at in enumerate(places)]
     return Surface(np.column_stack(indices), faces)
 
@@ -79,12 +119,7 @@ def _cleaned(surface: Surface) -> Surface:
 
 
 def _smoothed(surface: Surface, grid: Volume, sigma: float) -> Surface:
-    """Blur the vertices along the surface by `sigma` mm, then undo the shrinkage.
-
-    Blurring the voxels instead would merge the two sides of thin cartilage and erase it.
-    """
-    if not sigma:
-        return surface
+    """Blur the vertices along the surface by `sigma` mm, then undo the shrinkage."""
     points = surface.vertices
     sides = points[surface.faces[:, 0]] - points[surface.faces[:, 1]]
     # Moving all the way to the neighbours' mean adds this variance along each tangent.

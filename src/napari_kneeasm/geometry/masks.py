@@ -1,13 +1,44 @@
 """Small operations on boolean arrays."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
+
+_FADE = 2.5  # mm from the wall of the field of view within which a label may peter out
 
 
-def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
     """The slices that hold all of a non-empty mask, and `margin` more where the array has it."""
     plane = mask.any(axis=0)
+    spans = mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
     box = []
-    for used in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)):
+    for used, more in zip(spans, np.broadcast_to(margin, 3).tolist(), strict=True):
         first, last = np.flatnonzero(used)[[0, -1]].tolist()
-        box.append(slice(max(first - margin, 0), min(last + 1 + margin, len(used))))
+        box.append(slice(max(first - more, 0), min(last + 1 + more, len(used))))
     return tuple(box)
+
+
+def half_width(mask: np.ndarray, spacing: np.ndarray, axes: Sequence[int] = (0, 1, 2)) -> float:
+    """Volume over the area that faces along `axes`: for a sheet, half its thickness in mm."""
+    area = sum(np.count_nonzero(np.diff(mask, axis=k)) / spacing[k] for k in axes)
+    return float(np.count_nonzero(mask) / area) if area else np.inf
+
+
+def continued_to_walls(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """`mask` with each shaft that stops just short of the field of view's wall run on into it.
+
+    Labellers and networks often leave the last rows empty or ragged. That end is a cut too.
+    """
+    continued = mask
+    for axis, depth in enumerate((_FADE / spacing).astype(int)):
+        if not 0 < 4 * depth < mask.shape[axis]:
+            continue
+        for inward in (1, -1):
+            rows = np.moveaxis(continued, axis, 0)[::inward]
+            wall, near, far = (np.count_nonzero(rows[k * depth]) for k in range(3))
+            # A rounded end narrows steadily. A shaft keeps its width, and then loses it at once.
+            if near > 0.8 * far > 0 and wall < 0.9 * min(2 * near - far, near):
+                continued = continued.copy()
+                np.moveaxis(continued, axis, 0)[::inward][:depth] = rows[depth]
+    return continued

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.topology import border_loops, capped, face_volumes
+from napari_kneeasm.geometry.topology import border_loops, capped
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.structures import BONES, LABELS
 
@@ -31,11 +31,11 @@ def rasterise(surfaces: Mapping[int, Surface], grid: Volume) -> Volume:
     for label, surface in reversed(list(surfaces.items())):
         solid = _closed(Surface(grid.to_index(surface.vertices), surface.faces), grid.shape)
         corners = np.rint(solid.vertices * 2**_BITS).astype(np.int64)
-        rows, columns, turns = _crossings(corners, solid.faces, *grid.shape)
-        if face_volumes(solid).sum() < 0:
+        places, turns = _crossings(corners, solid.faces, *grid.shape)
+        if turns @ places > 0:  # wound inward, as the grid's axes see it
             turns = -turns
-        order = np.argsort(rows * (grid.shape[2] + 1) + columns)
-        _fill(labels.reshape(-1), (rows * grid.shape[2] + columns)[order], turns[order], label)
+        order = np.argsort(places)
+        _fill(labels.reshape(-1), places[order], turns[order], label)
     return grid.with_array(labels)
 
 
@@ -53,10 +53,10 @@ def _closed(surface: Surface, shape: tuple[int, ...]) -> Surface:
 
 
 def _crossings(corners: np.ndarray, faces: np.ndarray, *shape: int) -> np.ndarray:
-    """Each crossing's row, the first column after it, and its change to the winding number."""
-    found = np.empty((3, 4 * shape[0] * shape[1]), np.int64)
+    """The flat index of the voxel after each crossing, and the change in winding number there."""
+    found = np.empty((2, 4 * shape[0] * shape[1]), np.int64)
     while (count := _cross(corners, faces, shape, found)) > found.shape[1]:
-        found = np.empty((3, count), np.int64)
+        found = np.empty((2, count), np.int64)
     return found[:, :count]
 
 
@@ -88,9 +88,8 @@ def _cross(corners: np.ndarray, faces: np.ndarray, shape: tuple, found: np.ndarr
                         + float(w) * (corners[c, 2] - corners[a, 2])
                     ) / (u + v + w)
                     column = -(-int(depth + 0.5) >> _BITS)
-                    found[0, count] = i * shape[1] + j
-                    found[1, count] = min(max(column, 0), shape[2])
-                    found[2, count] = turn
+                    found[0, count] = (i * shape[1] + j) * shape[2] + min(max(column, 0), shape[2])
+                    found[1, count] = turn
                 count += 1
     return count
 

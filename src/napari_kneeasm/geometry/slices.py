@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.masks import half_width
 
 
 def between_slices(mask: np.ndarray, spacing: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -13,10 +14,8 @@ def between_slices(mask: np.ndarray, spacing: np.ndarray, positions: np.ndarray)
     from scipy.interpolate import CubicSpline
 
     mask = np.ascontiguousarray(mask)
-    outline = sum(np.count_nonzero(np.diff(mask, axis=k)) * spacing[3 - k] for k in (1, 2))
-    half_width = np.count_nonzero(mask) * spacing[1] * spacing[2] / max(outline, spacing[1])
     # A sheet is never deep inside, so long distances outside would eat it away between slices.
-    reach = max(min(2 * spacing[0], half_width), spacing[1:].max() / 2)
+    reach = max(min(2 * spacing[0], half_width(mask, spacing, (1, 2))), spacing[1:].max() / 2)
     distances = np.full(mask.shape, reach**2, np.float32)
     _outline_distances(mask, spacing[1], spacing[2], reach, distances)
     np.sqrt(distances, out=distances)

@@ -11,6 +11,6 @@ class SurfaceSettings(Settings):
 
     smoothing: float = option(0.7, "Width (σ) of the Gaussian smoothing.", limits=(0, 5), unit="mm")
     edge_length: float = option(
-        0.0, "Remesh to this edge length; 0 keeps the voxels' density.", limits=(0, 10), unit="mm"
+        0.0, "Remesh to even triangles of this size; 0 does not remesh.", limits=(0, 10), unit="mm"
     )
-    clean: bool = option(True, "Drop stray islands and fill enclosed holes.")
+    clean: bool = option(True, "Drop stray islands, fill enclosed holes and open ragged cuts.")
