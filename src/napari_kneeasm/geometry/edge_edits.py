@@ -164,7 +164,7 @@ def _flip(
         other = twin[half]
         if other < half or flipped[half // 3] or flipped[other // 3]:
             continue
-        b, c = _others(faces, np.int32(half))
+        b, c = _others(faces, twin[other])
         a, d = _others(faces, other)
         if changed[c] or changed[d] or c == d:
             continue

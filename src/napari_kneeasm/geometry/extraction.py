@@ -39,12 +39,13 @@ def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
     inside = mask.array.astype(bool, copy=False)
     if not inside.any() or inside.all():
         raise InputError("the mask has no surface: it is empty, or fills the whole volume")
-    spacing, sigma = mask.spacing, settings.smoothing
+    # Rounded, so that the last bits of a tilted grid's spacing cannot change a count of samples.
+    spacing, sigma = mask.spacing.round(5), settings.smoothing
     if settings.clean:
         inside = continued_to_walls(inside, spacing)
     box = bounding_box(inside, margin=1 + (2 * sigma / spacing).astype(int))
     # Blurring voxels removes a bone's specks and tunnels, but would erase a sheet of cartilage.
-    solid = sigma > 0 and half_width(inside[box], spacing) > max(_SHEET, 2 * sigma)
+    solid = sigma > 0 and half_width(inside[box], spacing) > max(_SHEET, sigma)
     field, places = _field(inside, box, spacing, despeckle=solid and settings.clean)
     if solid:
         field, places = _blurred(field, places, spacing, sigma)

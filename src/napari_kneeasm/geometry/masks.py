@@ -10,8 +10,8 @@ _FADE = 2.5  # mm from the wall of the field of view within which a label may pe
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
     """The slices that hold all of a non-empty mask, and `margin` more where the array has it."""
-    plane = mask.any(axis=0)
-    spans = mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
+    plane = mask.max(axis=0)
+    spans = mask.max(axis=(1, 2)), plane.max(axis=1), plane.max(axis=0)
     box = []
     for used, more in zip(spans, np.broadcast_to(margin, 3).tolist(), strict=True):
         first, last = np.flatnonzero(used)[[0, -1]].tolist()
@@ -31,7 +31,7 @@ def continued_to_walls(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     Labellers and networks often leave the last rows empty or ragged. That end is a cut too.
     """
     continued = mask
-    for axis, depth in enumerate((_FADE / spacing).astype(int)):
+    for axis, depth in enumerate((_FADE / spacing.round(5)).astype(int)):
         if not 0 < 4 * depth < mask.shape[axis]:
             continue
         for inward in (1, -1):

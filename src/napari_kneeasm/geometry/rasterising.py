@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_loops, capped
@@ -13,6 +14,7 @@ from napari_kneeasm.structures import BONES, LABELS
 # Vertices are rounded to this fraction of a voxel, so that whether a row meets a triangle is
 # decided exactly, in integers, and neighbouring triangles cannot disagree.
 _BITS = 12
+_FARTHEST = 100_000  # voxels; products of coordinates must fit in 64 bits
 
 
 def surfaces_to_labels(surfaces: Mapping[str, Surface], grid: Volume) -> Volume:
@@ -29,7 +31,12 @@ def rasterise(surfaces: Mapping[int, Surface], grid: Volume) -> Volume:
     """
     labels = np.zeros(grid.shape, np.uint8)
     for label, surface in reversed(list(surfaces.items())):
-        solid = _closed(Surface(grid.to_index(surface.vertices), surface.faces), grid.shape)
+        indices = grid.to_index(surface.vertices)
+        if not (abs(indices) < _FARTHEST).all():
+            raise InputError(
+                f"label {label} has a vertex not within {_FARTHEST:,} voxels of the grid"
+            )
+        solid = _closed(Surface(indices, surface.faces), grid.shape)
         corners = np.rint(solid.vertices * 2**_BITS).astype(np.int64)
         places, turns = _crossings(corners, solid.faces, *grid.shape)
         if turns @ places > 0:  # wound inward, as the grid's axes see it
