@@ -29,7 +29,7 @@ def test_equals_brute_force_under_any_affine(seed):
 
 @pytest.mark.parametrize(("gap", "reading"), [(0, 0), (0.25, 0.17), (0.5, 0.37), (1, 0.81)])
 def test_concentric_spheres_read_a_little_low(gap, reading):
-    errors = border_errors(RADII < 20, RADII < 20 + gap, SKI10)
+    errors = border_errors(RADII < 20, RADII - gap < 20, SKI10)
     assert errors.avgd_mm == pytest.approx(reading, abs=0.06)
 
 

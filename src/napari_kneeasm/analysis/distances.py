@@ -10,7 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.masks import bounding_box
+
+_NEAR = 7  # voxels
 
 
 class BorderErrors(NamedTuple):
@@ -35,20 +38,49 @@ def border_distances(first: np.ndarray, second: np.ndarray, affine: np.ndarray) 
     if not (first.any() and second.any()):
         return np.empty(0)
     box = bounding_box(first | second, margin=1)
-    borders = border(first[box]), border(second[box])
-    voxels = [np.flatnonzero(each) for each in borders]
-    if not all(map(len, voxels)):
+    borders = [np.pad(border(mask[box]), _NEAR) for mask in (first, second)]
+    if not all(each.any() for each in borders):
         return np.empty(0)
-    shape = borders[0].shape
-    points = [np.column_stack(np.unravel_index(each, shape)) @ affine[:3, :3].T for each in voxels]
-    pooled = []
-    for source, target in ((0, 1), (1, 0)):
-        apart = ~borders[target].ravel()[voxels[source]]
-        distances = np.zeros(len(apart))
-        tree = KDTree(points[target], leafsize=32, compact_nodes=False, balanced_tree=False)
-        distances[apart] = tree.query(points[source][apart])[0]
-        pooled.append(distances)
-    return np.concatenate(pooled)
+    return np.concatenate([_nearest(a, b, affine[:3, :3]) for a, b in (borders, borders[::-1])])
+
+
+def _nearest(source: np.ndarray, target: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """The distance from each voxel of `source` to `target`; both have a margin of `_NEAR`.
+
+    Most lie close, and looking outward from them is several times faster than a tree.
+    """
+    steps = np.indices((2 * _NEAR + 1,) * 3).reshape(3, -1).T - _NEAR
+    lengths = np.linalg.norm(steps @ axes.T, axis=1)
+    # No step outside the cube is shorter than this, so a hit within it is the nearest.
+    reach = _NEAR / np.linalg.norm(np.linalg.inv(axes), axis=1).max()
+    order = np.argsort(lengths)[: np.count_nonzero(lengths <= reach)]
+    offsets = steps[order] @ [target[0].size, target.shape[2], 1]
+    voxels = np.flatnonzero(source)
+    distances = np.full(len(voxels), np.inf)
+    _look_outward(voxels, target.ravel(), offsets, lengths[order], distances)
+    if (far := np.isinf(distances)).any():
+        points, targets = (
+            np.column_stack(np.unravel_index(each, target.shape)) @ axes.T
+            for each in (voxels[far], np.flatnonzero(target))
+        )
+        tree = KDTree(targets, leafsize=32, compact_nodes=False, balanced_tree=False)
+        distances[far] = tree.query(points)[0]
+    return distances
+
+
+@kernel
+def _look_outward(
+    voxels: np.ndarray,
+    target: np.ndarray,
+    offsets: np.ndarray,
+    lengths: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for i in range(len(voxels)):
+        for k in range(len(offsets)):
+            if target[voxels[i] + offsets[k]]:
+                distances[i] = lengths[k]
+                break
 
 
 def border(mask: np.ndarray) -> np.ndarray:
