@@ -1,1 +1,59 @@
-"""Segment knee MRI with active shape models."""
+"""Segment knee MRI with active shape models.
+
+The public names are imported when first used, so importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "analysis.cross_validation": ["cross_validate"],
+    "analysis.evaluation": ["evaluate"],
+    "analysis.overlay": ["overlay"],
+    "batch.correspond": ["correspond_cohort", "save_correspondence"],
+    "batch.crossval": ["cross_validate_cohort"],
+    "batch.demo": ["demo"],
+    "batch.evaluate": ["evaluate_cohort"],
+    "batch.models": ["convert_model", "train_cohort"],
+    "batch.segment": ["save_segmentation", "segment_cohort"],
+    "batch.surfaces": ["extract_surfaces", "save_surfaces", "surface_cohort"],
+    "correspondence.cohort": ["Correspondence", "correspond"],
+    "errors": ["InputError"],
+    "geometry.rasterising": ["surfaces_to_labels"],
+    "geometry.surface": ["Surface"],
+    "geometry.volume": ["Volume"],
+    "io.cases": ["Case"],
+    "io.cohorts": ["read_cohort"],
+    "io.labels": ["read_labels"],
+    "io.meshes": ["read_mesh", "write_mesh"],
+    "io.points": ["read_points", "write_points"],
+    "io.settings_files": ["read_settings", "write_settings"],
+    "io.volumes": ["read_volume", "write_volume"],
+    "runner.executors": ["IsolatedProcesses", "cluster"],
+    "segmentation.model": ["KneeModel", "load_model"],
+    "segmentation.result": ["Segmentation"],
+    "segmentation.sample": ["sample_knee"],
+    "segmentation.segment": ["segment"],
+    "segmentation.training": ["train"],
+    "settings.correspondence": ["CorrespondenceSettings"],
+    "settings.evaluation": ["EvaluationSettings"],
+    "settings.search": ["SearchSettings"],
+    "settings.simulation": ["SimulationSettings"],
+    "settings.surface": ["SurfaceSettings"],
+    "settings.training": ["TrainingSettings"],
+    "structures": ["LABELS"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("napari-kneeasm")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -67,17 +67,33 @@ def read_cohort(
     return _selected(sorted(cohort, key=lambda each: natural_order(each.id)), cases)
 
 
+def having(role: Literal["image", "labels"], cohort: list[Case]) -> list[Case]:
+    """The cases that have an image, or labels; a warning names the others."""
+    lacking = [each.id for each in cohort if getattr(each, role) is None]
+    if len(lacking) == len(cohort):
+        raise InputError(
+            f"case {lacking[0]} has no {role}" + ", nor has any other" * (len(cohort) > 1)
+        )
+    if lacking:
+        log.warning("left out, having no %s: %s", role, _listed(lacking))
+    return [each for each in cohort if getattr(each, role) is not None]
+
+
 def natural_order(name: str) -> tuple[list[Any], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split("([0-9]+)", name.casefold())
     return [int(each) if index % 2 else each for index, each in enumerate(parts)], name
 
 
+def _listed(ids: list[str]) -> str:
+    return ", ".join(ids[:10]) + " …" * (len(ids) > 10)
+
+
 def _is_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and path.is_file()
 
 
-def _files(case: Case) -> dict[str, Path]:
+def _files(case: Case) -> dict[str, Any]:
     return {role: getattr(case, role) for role in ROLES if getattr(case, role)}
 
 
@@ -119,7 +135,6 @@ def _selected(cohort: list[Case], wanted: str | Iterable[str] | None) -> list[Ca
         for name in [text] if text in ids else filter(None, map(str.strip, text.split(","))):
             matches = [name] if name in ids else [each for each in ids if fnmatchcase(each, name)]
             if not matches:
-                known = ", ".join(ids[:10]) + " …" * (len(ids) > 10)
-                raise InputError(f"there is no case {name}; the cases are {known}")
+                raise InputError(f"there is no case {name}; the cases are {_listed(ids)}")
             kept.update(matches)
     return [each for each in cohort if each.id in kept]

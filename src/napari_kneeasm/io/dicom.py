@@ -85,7 +85,7 @@ def find_series(files: Iterable[Path]) -> list[Series]:
         if stack is None:
             stacks.append(stack := [])
         stack.append(each)
-    numbered = defaultdict(list)
+    numbered: dict[int, list[list[Slice]]] = defaultdict(list)
     for key in sorted(groups):
         numbered[key[0]] += groups[key]
     found = []
@@ -185,7 +185,7 @@ def _voxels(slices: list[Slice]) -> np.ndarray:
                 frames[each.file] = _frames(each)
     array = np.stack([frames[each.file][each.frame] for each in slices])
     # GDCM, which decodes compressed files, has rescaled them already.
-    rescale = np.float32([(1, 0) if s.compressed else (s.slope, s.intercept) for s in slices])
+    rescale = np.array([(1, 0) if s.compressed else (s.slope, s.intercept) for s in slices], "f4")
     if (rescale != (1, 0)).any():
         slope, intercept = np.transpose(rescale)[:, :, None, None]
         return array.astype(np.float32) * slope + intercept

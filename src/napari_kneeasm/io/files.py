@@ -1,14 +1,18 @@
 """What all readers and writers share: extensions, one-line errors and atomic writing."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.limits import check_limit
+
+log = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -64,16 +68,22 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
+def writing_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({one_line(error)})") from error
+
+
+@contextmanager
 def writing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which replaces `path` with any files beside it once it is complete."""
     path = Path(path)
-    try:
+    with writing_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
             yield Path(scratch, path.name)
             move_files(Path(scratch), path.parent)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({one_line(error)})") from error
 
 
 def write_text(text: str, path: PathLike) -> None:
@@ -89,3 +99,10 @@ def move_files(source: Path, target: Path) -> None:
         (target / header.name).unlink(missing_ok=True)
     for each in sorted(files, key=headers.__contains__):
         each.replace(target / each.name)
+
+
+def set_aside(path: Path) -> None:
+    """Rename a file that is in the way."""
+    names = (path.with_name(f"kept-{number}-{path.name}") for number in count(1))
+    kept = path.rename(next(each for each in names if not each.exists()))
+    log.warning("%s was in the way, and is kept as %s", path, kept.name)

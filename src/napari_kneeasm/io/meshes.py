@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 
@@ -42,6 +43,11 @@ def write_mesh(surface: Surface, path: PathLike) -> None:
     content = formats[required_extension(path, MESH_EXTENSIONS)](surface)
     with writing(path) as scratch:
         scratch.write_bytes(content)
+
+
+def write_surfaces(surfaces: Mapping[str, Surface], case: str, folder: Path) -> None:
+    for structure, surface in surfaces.items():
+        write_mesh(surface, folder / f"{structure}-{case}.ply")
 
 
 def check_mesh(surface: Surface) -> None:

@@ -6,14 +6,14 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 
 
-def on_grid(labels: Volume, grid: Volume) -> Volume:
+def on_grid(labels: Volume, grid: Volume, grid_name: str = "the image") -> Volume:
     """`labels` on `grid`, if they are that grid reordered, cropped, padded or resampled."""
     if labels.same_grid(grid):
         return grid.with_array(labels.array)
     to_labels = np.linalg.inv(labels.affine) @ grid.affine
     if not (_same_field_of_view(labels, grid) or _cropped_or_padded(labels, grid, to_labels)):
         raise InputError(
-            f"the labels ({_described(labels)}) do not match the image ({_described(grid)})"
+            f"the labels ({_described(labels)}) do not match {grid_name} ({_described(grid)})"
         )
     from scipy import ndimage
 

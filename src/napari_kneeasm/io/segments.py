@@ -27,7 +27,7 @@ def structure_named(name: str) -> str | None:
 
 def flattened(layers: np.ndarray, fields: Mapping[str, str]) -> tuple[np.ndarray, dict[str, str]]:
     """One array from (..., layer), and a header naming its values if the file has segments."""
-    segments = []
+    segments: list[tuple[str, int, int]] = []
     while (prefix := f"Segment{len(segments)}_") + "Name" in fields:
         layer = int(fields.get(prefix + "Layer", len(segments) if layers.shape[-1] > 1 else 0))
         segments.append((fields[prefix + "Name"], layer, int(fields.get(prefix + "LabelValue", 1))))
@@ -49,6 +49,7 @@ def segment_fields(labels: np.ndarray) -> dict[str, str]:
     """The header fields that make Slicer show `labels` as named segments."""
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_SourceRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }

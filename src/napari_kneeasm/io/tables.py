@@ -7,10 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.files import PathLike, read_text, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -38,10 +41,10 @@ class Table:
         }
 
 
-def read_table(path: Path, columns: Collection[str]) -> Table:
-    """The header is the first row that names one of `columns`; those names are made lower case."""
+def read_table(path: Path, columns: Collection[str], telling: int = 1) -> Table:
+    """The header is the first row with `telling` of `columns`; those names are made lower case."""
     text = read_text(path)
-    readings = [_split(text, delimiter, columns) for delimiter in "\t;,"]
+    readings = [_split(text, delimiter, columns, telling) for delimiter in "\t;,"]
     return max(readings, key=lambda each: (len(each.header), _width(each) > 1))
 
 
@@ -51,10 +54,15 @@ def number(cell: str) -> float | None:
     return float(cell) if re.fullmatch(_NUMBER, cell) else None
 
 
+def table_rows(table: "pd.DataFrame") -> list[dict[str, Any]]:
+    return [{str(name): cell for name, cell in row.items()} for row in table.to_dict("records")]
+
+
 def write_table(rows: Iterable[Mapping[str, Any]], path: PathLike) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which reading removes."""
     rows = list(rows)
-    columns = list(dict.fromkeys(name for row in rows for name in row))
+    fullest_first = sorted(rows, key=len, reverse=True)
+    columns = list(dict.fromkeys(name for row in fullest_first for name in row))
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_written, columns))
@@ -62,13 +70,13 @@ def write_table(rows: Iterable[Mapping[str, Any]], path: PathLike) -> None:
     write_text(text.getvalue(), path)
 
 
-def _split(text: str, delimiter: str, columns: Collection[str]) -> Table:
+def _split(text: str, delimiter: str, columns: Collection[str], telling: int) -> Table:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     numbered = ((reader.line_num, [_read(cell) for cell in row]) for row in reader)
     rows = {line: row for line, row in numbered if any(row)}
     for line, row in rows.items():
         plain = [re.sub(r"[ _]*([(\[]?mm[)\]]?|\bid|_id)$", "", cell.lower()) for cell in row]
-        if set(plain) & set(columns):
+        if len(set(plain) & set(columns)) >= telling:
             header = [a if a in columns else b for a, b in zip(plain, row, strict=True)]
             return Table(header, {n: each for n, each in rows.items() if n > line and each != row})
     return Table([], rows)

@@ -1,0 +1,79 @@
+"""Score results against references, case by case."""
+
+import logging
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari_kneeasm.analysis.evaluation import evaluate
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
+from napari_kneeasm.io.files import PathLike
+from napari_kneeasm.io.labels import Numbering
+from napari_kneeasm.io.regridding import on_grid
+from napari_kneeasm.io.tables import table_rows
+from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch
+from napari_kneeasm.settings.evaluation import EvaluationSettings
+from napari_kneeasm.steps import Job, Steps
+
+log = logging.getLogger(__name__)
+
+_TABLE = "scores.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair(Case):
+    """A result, and the reference of the same ID if there is one."""
+
+    reference: Case | None = None
+
+
+@Job
+def evaluate_cohort(
+    results: CohortSource,
+    references: CohortSource,
+    output: PathLike,
+    settings: EvaluationSettings | None = None,
+    *,
+    cases: str | Iterable[str] | None = None,
+    numbering: Numbering | None = None,
+    result_numbering: Numbering | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[Report]:
+    """Write `scores.csv`. Cases pair by ID, or whatever their names if there is one of each.
+
+    `numbering` is that of the references.
+    """
+    settings = (settings or EvaluationSettings()).changed(**changes)
+    made = read_cohort(results, cases=cases, numbering=result_numbering, role="labels")
+    truths = read_cohort(references, numbering=numbering, role="labels")
+    made, truths = having("labels", made), having("labels", truths)
+    by_id = {made[0].id: truths[0]} if len(made) == len(truths) == 1 else {t.id: t for t in truths}
+    if not cases and (unscored := by_id.keys() - {each.id for each in made}):
+        log.warning("%d of %d references have no result to score", len(unscored), len(truths))
+    pairs = [
+        _Pair(each.id, labels=each.labels, numbering=each.numbering, reference=by_id.get(each.id))
+        for each in made
+    ]
+    task = Task("evaluate", partial(_make, settings), _sources, _TABLE, [settings])
+    return run_batch(
+        task, pairs, output, activity="Scoring", executor=executor, overwrite=overwrite
+    )
+
+
+def _sources(pair: Any) -> Any:
+    return pair.labels, pair.reference and (pair.reference.labels, pair.reference.numbering)
+
+
+def _make(settings: EvaluationSettings, pair: Any, _: Path) -> Tables:
+    if pair.reference is None:
+        raise InputError("no reference has this ID")
+    result = pair.read_labels()
+    reference = on_grid(pair.reference.read_labels(), result, "the result")
+    return {_TABLE: table_rows(evaluate(result, reference, settings))}

@@ -1,0 +1,93 @@
+"""Stage 4 over a cohort."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from napari_kneeasm.batch.models import model_digest
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
+from napari_kneeasm.io.files import PathLike
+from napari_kneeasm.io.meshes import write_surfaces
+from napari_kneeasm.io.volumes import format_of, write_volume
+from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_result
+from napari_kneeasm.segmentation.model import KneeModel, load_model
+from napari_kneeasm.segmentation.result import Segmentation
+from napari_kneeasm.segmentation.segment import segment
+from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.steps import Job, Steps
+
+_TABLE = "results.csv"
+
+
+@Job
+def segment_cohort(
+    cohort: CohortSource,
+    output: PathLike,
+    model: KneeModel | str | Path | None = None,
+    settings: SearchSettings | None = None,
+    *,
+    cases: str | Iterable[str] | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[Report]:
+    """Write `labels-<case>`, `<structure>-<case>.ply`, `results.csv` and `shape_scores.csv`.
+
+    `settings` default to those saved in the model. A side that the case table gives is used
+    unless the settings give one.
+    """
+    listed = having("image", read_cohort(cohort, cases=cases))
+    loaded = load_model(model)
+    settings = (settings or loaded.search).changed(**changes)
+    if loaded.appearance is None:
+        name = "the model" if model is loaded else model
+        raise InputError(f"{name} has shapes only, so it cannot segment; train one from labels")
+    digest = model_digest(model)
+    make = partial(_make, loaded, digest, settings)
+    task = Task("segment", make, attrgetter("image"), _TABLE, [settings], {"model": digest})
+    return run_batch(
+        task, listed, output, activity="Segmenting", executor=executor, overwrite=overwrite
+    )
+
+
+def save_segmentation(
+    result: Segmentation, case: str, output: PathLike, *, overwrite: bool = False
+) -> None:
+    """Add one result to a folder, as `segment_cohort` would."""
+    sources = (result.labels, result.surfaces)
+    task = Task(
+        "segment", partial(_write, result, ""), lambda _: sources, _TABLE, [result.settings]
+    )
+    save_result(task, case, output, overwrite)
+
+
+def _make(
+    model: KneeModel, digest: str, settings: SearchSettings, case: Case, folder: Path
+) -> Tables:
+    if settings.side == "auto" and case.side != "unknown":
+        settings = settings.changed(side=case.side)
+    return _write(segment(case.read_image(), model, settings), digest, case, folder)
+
+
+def _write(result: Segmentation, digest: str, case: Case, folder: Path) -> Tables:
+    row = {
+        "side": result.side,
+        "confidence": round(float(result.confidence), 4),
+        "status": result.status,
+        "seconds": None,
+        "boundary": result.boundary,
+        "estimated": " ".join(result.estimated),
+        "notes": " ".join(result.notes),
+        "model": digest[:8],
+    }
+    if result.status == "failed":  # Files would look like a finished result.
+        return {_TABLE: [row]}
+    write_volume(result.labels, folder / f"labels-{case.id}{format_of(result.labels)}")
+    write_surfaces(result.surfaces, case.id, folder)
+    scores = {f"mode_{mode}": round(float(each), 4) for mode, each in enumerate(result.scores, 1)}
+    return {_TABLE: [row], "shape_scores.csv": [scores]}

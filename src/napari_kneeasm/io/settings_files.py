@@ -1,0 +1,51 @@
+"""Settings files: TOML with one `name = value` a line. Settings left out keep their defaults."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.files import PathLike, read_text, reading, write_text
+from napari_kneeasm.settings.base import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+def read_settings(path: PathLike, base: S) -> S:
+    """`base` with the file's changes."""
+    return base.changed(**read_changes(path, type(base)))
+
+
+def read_changes(path: PathLike, *kinds: type[Settings]) -> dict[str, Any]:
+    """The settings that a file gives, each checked against the one of `kinds` that has it."""
+    with reading(path) as path:
+        try:
+            given = tomllib.loads(read_text(path))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f'{error}; lines read like side = "left" or noise = 2.5') from error
+        changes = {name.lower().replace("-", "_"): value for name, value in given.items()}
+        if len(changes) < len(given):
+            raise InputError("a setting is given twice")
+        split_changes(changes, *(kind() for kind in kinds))
+        return changes
+
+
+def split_changes(changes: Mapping[str, Any], *bases: Settings) -> list[Any]:
+    """Each of `bases` with those of `changes` that it has; the first refuses those of none."""
+    names = [set(base.as_dict()) for base in bases]
+    names[0] |= set(changes).difference(*names)
+    return [
+        base.changed(**{name: changes[name] for name in own if name in changes})
+        for base, own in zip(bases, names, strict=True)
+    ]
+
+
+def write_settings(settings: Settings, path: PathLike, *more: Settings) -> None:
+    blocks = []
+    for each in (settings, *more):
+        for option in each.options():
+            value = getattr(each, option.name)
+            line = f"# {option.name} =" if value is None else f"{option.name} = {json.dumps(value)}"
+            blocks.append(f"# {option.help}{f' ({option.unit})' * bool(option.unit)}\n{line}\n")
+    write_text("\n".join(blocks), path)

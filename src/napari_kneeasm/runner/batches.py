@@ -1,0 +1,224 @@
+"""The one way that commands write into an output folder: case by case, safely, and resumably."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import natural_order
+from napari_kneeasm.io.files import PathLike, extension, writing_errors
+from napari_kneeasm.io.settings_files import write_settings
+from napari_kneeasm.io.tables import write_table
+from napari_kneeasm.io.volumes import files_of
+from napari_kneeasm.runner.cases import run_cases
+from napari_kneeasm.runner.fingerprints import fingerprint
+from napari_kneeasm.runner.records import FOLDER, Record
+from napari_kneeasm.settings.base import Settings
+from napari_kneeasm.steps import Steps
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Tables: TypeAlias = dict[str, list[dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a command does with each case.
+
+    Attributes:
+        make: Writes a case's files into the folder that it is given, and returns its rows by
+            the name of their table. A row gets its `case` here, and its `seconds` if that is None.
+        sources: What `make` reads of a case.
+        table: The main table, which lists failures too.
+        settings: Recorded, and a reason to redo a case if they change.
+        shared: Likewise anything else that all cases depend on, such as a model's digest.
+        protected: Inputs other than the cases' sources.
+        keeps_earlier_rows: Whether tables also list the other cases whose files the folder holds.
+    """
+
+    command: str
+    make: Callable[[Case, Path], Tables]
+    sources: Callable[[Case], Any]
+    table: str
+    settings: Sequence[Settings] = ()
+    shared: Mapping[str, str] = field(default_factory=dict)
+    protected: Sequence[Any] = ()
+    keeps_earlier_rows: bool = True
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a run gave.
+
+    Attributes:
+        rows: Those of the main table, for this run's cases.
+        resumed: The cases that an earlier run had finished.
+    """
+
+    output: Path
+    cases: Sequence[str]
+    rows: Sequence[Mapping[str, Any]]
+    resumed: Sequence[str] = ()
+
+    @cached_property
+    def failures(self) -> dict[str, str]:
+        """The cause, by case."""
+        failed = (row for row in self.rows if row.get("status") == "failed")
+        return {row["case"]: row.get("notes") or "failed" for row in failed}
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows)
+
+
+def run_batch(
+    task: Task,
+    cases: Sequence[Case],
+    output: PathLike,
+    *,
+    activity: str,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+) -> Steps[Report]:
+    """Make each case's files unless they are there already, then write the tables.
+
+    Inputs are never replaced, and other files that the record does not show as this command's own
+    only with `overwrite`.
+    """
+    record = run_record(
+        task.command, output, [*map(task.sources, cases), *task.protected], overwrite
+    )
+    work = partial(_make, task, _for_cases(record))
+    outcomes = yield from run_cases(work, cases, activity=activity, executor=executor)
+
+    results: dict[str, Tables] = {}
+    for each in outcomes:
+        failure = {"status": "failed", "seconds": round(each.seconds, 2), "notes": each.error}
+        results[each.case.id] = each.value[0] if each.value else {task.table: [failure]}
+    _summarise(task, record, results)
+    resumed = [each.case.id for each in outcomes if each.value and each.value[1]]
+    return Report(Path(output), list(results), _joined(results).get(task.table, []), resumed)
+
+
+def save_result(task: Task, case: str, output: PathLike, overwrite: bool) -> None:
+    """Add one case whose result is at hand. Failing to write it is raised."""
+    record = run_record(task.command, output, overwrite=overwrite)
+    tables, _ = _make(task, _for_cases(record), Case(case))
+    _summarise(task, record, {case: tables})
+
+
+def unfinished(task: Task, cases: Sequence[Case], output: PathLike) -> bool:
+    """Whether `run_batch` would make anything."""
+    record = Record(Path(output), task.command)
+    try:
+        return not all(replace(record, case=c.id).finished(_recipe(task, c)) for c in cases)
+    except InputError:
+        return True
+
+
+def run_record(
+    command: str, output: PathLike, inputs: Iterable[Any] = (), overwrite: bool = False
+) -> Record:
+    """The record of a run's own files. A folder that cannot be written is refused before work."""
+    output = Path(output).resolve()
+    with writing_errors(output):
+        (output / FOLDER / command).mkdir(parents=True, exist_ok=True)
+    paths = [path for path in _paths(list(inputs)) if path.is_file()]
+    files = [file for path in paths for file in (files_of(path) if extension(path) else [path])]
+    places = [
+        place for each in files for place in (each.resolve(), each.parent.resolve() / each.name)
+    ]
+    names = {place.name for place in places if place.parent == output}
+    return Record(output, command, inputs=names, foreign="replace" if overwrite else "set aside")
+
+
+def write_summary(
+    record: Record, tables: Tables, settings: Sequence[Settings], **entry: Any
+) -> None:
+    """Write a run's tables and settings."""
+    with record.writing(**entry) as (scratch, _):
+        for name, rows in tables.items():
+            write_table(rows, scratch / name)
+        if settings:
+            write_settings(settings[0], scratch / f"{record.command}-settings.toml", *settings[1:])
+
+
+@cache
+def program() -> str:
+    return f"napari-kneeasm {version('napari-kneeasm')}"
+
+
+def _for_cases(record: Record) -> Record:
+    """A table in the way is set aside, but a case's files may be someone's corrections."""
+    return record if record.foreign == "replace" else replace(record, foreign="refuse")
+
+
+def _summarise(task: Task, record: Record, results: Mapping[str, Tables]) -> None:
+    entries = record.all_cases() if task.keeps_earlier_rows else []
+    earlier = {each["case"]: each["tables"] for each in entries if _there(each, record)}
+    write_summary(record, _joined({**earlier, **results}), task.settings)
+
+
+def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
+    """A case's rows, and whether an earlier run had made them."""
+    start = time.perf_counter()
+    record = replace(record, case=case.id)
+    content = fingerprint(task.sources(case))
+    recipe = _recipe(task, case, content)
+    if done := record.finished(recipe):
+        return done["tables"], True
+    # Digests, not paths: a DICOM export's folders are often named after the patient.
+    place = fingerprint([str(each.resolve()) for each in _paths(task.sources(case))])
+    earlier = record.read()
+    another = earlier.get("place") != place and earlier.get("content") != content
+    if another and _there(earlier, record) and record.foreign == "refuse":
+        raise InputError(
+            f"{record.output} holds the results of another input of this name; "
+            "choose another folder, or pass --overwrite to replace them"
+        )
+    made_from = {
+        "program": program(),
+        "content": content,
+        "place": place,
+        "settings": [each.as_dict() for each in task.settings],
+        **task.shared,
+    }
+    with record.writing(recipe=recipe, **made_from) as (scratch, entry):
+        tables = entry["tables"] = task.make(case, scratch)
+        for row in tables.get(task.table, []):
+            if "seconds" in row and row["seconds"] is None:
+                row["seconds"] = round(time.perf_counter() - start, 2)
+    return tables, False
+
+
+def _recipe(task: Task, case: Case, content: str = "") -> str:
+    settings = [each.as_dict() for each in task.settings]
+    content = content or fingerprint(task.sources(case))
+    return fingerprint(program(), content, case.side, case.numbering, settings, task.shared)
+
+
+def _there(entry: Mapping[str, Any], record: Record) -> bool:
+    return any((record.output / name).exists() for name in entry.get("files", ()))
+
+
+def _paths(source: Any) -> list[Path]:
+    if isinstance(source, list | tuple):
+        return [path for each in source for path in _paths(each)]
+    return [source] if isinstance(source, Path) else []
+
+
+def _joined(results: Mapping[str, Tables]) -> Tables:
+    """Each table's rows in the order of their cases."""
+    tables: Tables = {}
+    for case in sorted(results, key=natural_order):
+        for name, rows in results[case].items():
+            tables.setdefault(name, []).extend({"case": case, **row} for row in rows)
+    return tables

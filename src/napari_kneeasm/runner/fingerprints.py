@@ -1,0 +1,52 @@
+"""Digests that tell whether an input or an output is still the same."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.files import reading
+from napari_kneeasm.io.volumes import files_of
+
+
+def file_digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def fingerprint(*sources: Any) -> str:
+    """A digest of plain values, volumes, surfaces, and the content of the files at paths."""
+    return hashlib.sha256(json.dumps(sources, default=_plain).encode()).hexdigest()[:32]
+
+
+def cohort_fingerprint(cases: Iterable[Case], sources: Callable[[Case], Any]) -> str:
+    """For results that depend on every case. A file that cannot be read fails in its own turn."""
+    parts = []
+    for case in cases:
+        with suppress(InputError):
+            parts.append(
+                fingerprint(case.id, case.subject, case.side, case.numbering, sources(case))
+            )
+    return fingerprint(parts)
+
+
+def _plain(source: Any) -> Any:
+    if isinstance(source, Path):
+        with reading(source):
+            return [file_digest(each) for each in files_of(source) if each.exists()]
+    if isinstance(source, Volume):
+        return source.array, source.affine, source.header
+    if isinstance(source, Surface):
+        return source.vertices, source.faces
+    if isinstance(source, Mapping):
+        return dict(source)
+    array = np.ascontiguousarray(source)
+    return array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()
