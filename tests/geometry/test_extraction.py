@@ -99,13 +99,13 @@ def test_a_shaft_that_stops_just_short_of_the_wall_is_cut_but_a_round_end_is_not
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
-@pytest.mark.parametrize("thickness", [1, 2.5])
-def test_thin_cartilage_keeps_its_volume(spacing, thickness):
+@pytest.mark.parametrize(("thickness", "edge_length"), [(1, 0), (2.5, 0), (1.5, 6)])
+def test_thin_cartilage_keeps_its_volume(spacing, thickness, edge_length):
     def sheet(x, y, z):
         return within(20 + thickness, y, z) & ~within(20, y, z) & (abs(x) < 20) & (y > 0)
 
     mask = drawn(sheet, spacing)
-    surface = mask_surface(mask, DEFAULT)
+    surface = mask_surface(mask, SurfaceSettings(edge_length=edge_length))
     assert face_volumes(surface).sum() == pytest.approx(mask.array.sum() * mask.voxel_volume, 0.06)
 
 

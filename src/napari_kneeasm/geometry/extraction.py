@@ -18,6 +18,7 @@ from napari_kneeasm.structures import LABELS
 
 _ISLAND = 0.01  # a piece with less than this share of the volume is stray
 _SHEET = 1.8  # mm; a mask with less volume per area is smoothed as a sheet
+_SHEET_EDGE = 1.0  # mm; longer edges would cut through a sheet
 _SPECK = 1.0  # mm; the blur that takes specks out of thick slices
 _THICK_SLICE = 1.2  # mm; thicker slices are interpolated
 _COARSEST = 1.0  # mm between the samples of a blurred or interpolated field
@@ -44,8 +45,9 @@ def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
     if settings.clean:
         inside = continued_to_walls(inside, spacing)
     box = bounding_box(inside, margin=1 + (2 * sigma / spacing).astype(int))
+    width = half_width(inside[box], spacing)
     # Blurring voxels removes a bone's specks and tunnels, but would erase a sheet of cartilage.
-    solid = sigma > 0 and half_width(inside[box], spacing) > max(_SHEET, sigma)
+    solid = sigma > 0 and width > max(_SHEET, sigma)
     field, places = _field(inside, box, spacing, despeckle=solid and settings.clean)
     if solid:
         field, places = _blurred(field, places, spacing, sigma)
@@ -55,7 +57,8 @@ def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
     if sigma and not solid:
         surface = _smoothed(surface, mask, sigma)
     surface = surface.transformed(mask.affine)
-    return remesh(surface, settings.edge_length) if settings.edge_length else surface
+    edge = settings.edge_length if width > _SHEET else min(settings.edge_length, _SHEET_EDGE)
+    return remesh(surface, edge) if edge else surface
 
 
 def _field(
