@@ -1,0 +1,85 @@
+name: napari-kneeasm
+display_name: KneeASM
+categories: [Segmentation, Image Processing, IO, Visualization]
+contributions:
+  commands:
+    - id: napari-kneeasm.dock
+      title: All stages
+      python_name: napari_kneeasm.plugin.widgets.dock:Dock
+    - id: napari-kneeasm.surfaces
+      title: Label to surface
+      python_name: napari_kneeasm.plugin.widgets.surfaces:SurfacesPanel
+    - id: napari-kneeasm.correspondence
+      title: Correspondence
+      python_name: napari_kneeasm.plugin.widgets.correspondence:CorrespondencePanel
+    - id: napari-kneeasm.training
+      title: Train a model
+      python_name: napari_kneeasm.plugin.widgets.training:TrainingPanel
+    - id: napari-kneeasm.segment
+      title: Segment
+      python_name: napari_kneeasm.plugin.widgets.segment:SegmentPanel
+    - id: napari-kneeasm.modes
+      title: Shape modes
+      python_name: napari_kneeasm.plugin.widgets.modes:ModesPanel
+    - id: napari-kneeasm.view
+      title: Plane of view
+      python_name: napari_kneeasm.plugin.widgets.view:ViewPanel
+    - id: napari-kneeasm.read
+      title: Open scans, labels, meshes and points
+      python_name: napari_kneeasm.plugin.readers:get_reader
+    - id: napari-kneeasm.simulated_knee
+      title: Simulated knee
+      python_name: napari_kneeasm.plugin.readers:simulated_knee
+    - id: napari-kneeasm.ski10_pair
+      title: Simulated pair in SKI10's format
+      python_name: napari_kneeasm.plugin.readers:ski10_pair
+    - id: napari-kneeasm.write_labels
+      title: Save labels in the scan's coordinates
+      python_name: napari_kneeasm.plugin.writers:write_labels_layer
+    - id: napari-kneeasm.write_image
+      title: Save image in the scan's coordinates
+      python_name: napari_kneeasm.plugin.writers:write_image_layer
+    - id: napari-kneeasm.write_surface
+      title: Save surface in the scan's coordinates
+      python_name: napari_kneeasm.plugin.writers:write_surface_layer
+    - id: napari-kneeasm.write_points
+      title: Save points in the scan's coordinates
+      python_name: napari_kneeasm.plugin.writers:write_points_layer
+  widgets:
+    - {command: napari-kneeasm.dock, display_name: All stages}
+    - {command: napari-kneeasm.surfaces, display_name: Label to surface}
+    - {command: napari-kneeasm.correspondence, display_name: Correspondence}
+    - {command: napari-kneeasm.training, display_name: Train a model}
+    - {command: napari-kneeasm.segment, display_name: Segment}
+    - {command: napari-kneeasm.modes, display_name: Shape modes}
+    - {command: napari-kneeasm.view, display_name: Plane of view}
+  readers:
+    - command: napari-kneeasm.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.mhd", "*.mha", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.dcm", "*.ima",
+         "*.ply", "*.stl", "*.obj", "*.vtk", "*.mrk.json", "*.csv"]
+  writers:
+    - command: napari-kneeasm.write_labels
+      display_name: labels in LPS millimetres
+      layer_types: [labels]
+      filename_extensions: [.nii.gz, .nii, .mhd, .mha, .nrrd, .seg.nrrd]
+    - command: napari-kneeasm.write_image
+      display_name: image in LPS millimetres
+      layer_types: [image]
+      filename_extensions: [.nii.gz, .nii, .mhd, .mha, .nrrd]
+    - command: napari-kneeasm.write_surface
+      display_name: surface in LPS millimetres
+      layer_types: [surface]
+      filename_extensions: [.ply, .stl, .obj, .vtk]
+    - command: napari-kneeasm.write_points
+      display_name: points in LPS millimetres
+      layer_types: [points]
+      filename_extensions: [.mrk.json, .csv]
+  sample_data:
+    - key: knee
+      display_name: Simulated knee
+      command: napari-kneeasm.simulated_knee
+    - key: ski10
+      display_name: Simulated scan and labels in SKI10's format
+      command: napari-kneeasm.ski10_pair

@@ -1,0 +1,207 @@
+"""Volumes, surfaces and points as napari layers, and the way back."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Surface as SurfaceLayer
+from napari.utils.colormaps import Colormap, DirectLabelColormap, label_colormap
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import apply
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.files import VOLUME_EXTENSIONS, extension
+from napari_kneeasm.io.folders import identify
+from napari_kneeasm.io.segments import structure_named
+from napari_kneeasm.io.volumes import read_volume
+from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame, placement
+from napari_kneeasm.structures import COLOURS, LABELS
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+# Keys of `layer.metadata`.
+FRAME = "kneeasm_frame"
+SURFACE = "kneeasm_surface"  # The whole `Surface` in LPS mm, of which the layer may show a part.
+COLOUR = "kneeasm_colour"
+
+BONE_COLOUR = "#e3dac9"
+POINT_SIZE_MM = 1.2
+
+
+def image_layer(volume: Volume, name: str) -> LayerData:
+    frame = Frame.upright(volume)
+    low, high = np.nanpercentile(volume.array[:, ::4, ::4], [0.1, 99.9])
+    options = {"contrast_limits": (low, high)} if high > low else {}
+    return frame.layer_array(volume), _volume_options(frame, name) | options, "image"
+
+
+def labels_layer(labels: Volume, name: str, frame: Frame | None = None) -> LayerData:
+    frame = frame or Frame.upright(labels)
+    others = label_colormap(49)
+    colours: dict[int | None, Any] = {number: others.map(number) for number in range(256)}
+    colours |= {LABELS[structure]: colour for structure, colour in COLOURS.items()}
+    options = {"colormap": DirectLabelColormap(color_dict=colours | {None: "white"})}
+    array = frame.layer_array(labels).copy()  # Painting must not reach the result it came from.
+    return array, _volume_options(frame, name) | options | {"opacity": 0.35}, "labels"
+
+
+def surface_layer(
+    surface: Surface, name: str, frame: Frame, *, colour: str = BONE_COLOUR, trim: bool = False
+) -> LayerData:
+    """The surface's values become the layer's features."""
+    shown = frame.layer_surface(surface, trim=trim)
+    options = {
+        "name": name,
+        "metadata": {FRAME: frame, SURFACE: surface, COLOUR: colour},
+        "features": dict(shown.values),
+        "colormap": plain_colormap(colour),
+        "shading": "smooth",
+    }
+    return (shown.vertices, shown.faces), frame.mesh_placement() | options, "surface"
+
+
+def points_layer(
+    points: np.ndarray, name: str, frame: Frame, *, trim: bool = False, **style: Any
+) -> LayerData:
+    shown = frame.layer_points(points)
+    if trim:
+        low, high = frame.bounds / frame.mesh_unit
+        shown = shown[((low <= shown) & (shown <= high)).all(axis=1)]
+    options = {
+        "name": name,
+        "metadata": {FRAME: frame},
+        "size": POINT_SIZE_MM / frame.mesh_unit,
+        "border_width": 0,
+    }
+    return shown, frame.mesh_placement() | options | style, "points"
+
+
+def plain_colormap(colour: str) -> Colormap:
+    return Colormap([colour, colour], name=colour)
+
+
+def _volume_options(frame: Frame, name: str) -> dict[str, Any]:
+    return frame.volume_placement() | {"name": name, "metadata": {FRAME: frame}}
+
+
+def is_volume(layer: Layer) -> bool:
+    return isinstance(layer, Image | Labels) and layer.ndim == 3 and len(layer.data.shape) == 3
+
+
+def has_frame(layer: Layer) -> bool:
+    """Whether `layer` is a volume that still has the grid it was opened with."""
+    frame = layer.metadata.get(FRAME)
+    return frame is not None and is_volume(layer) and frame.layer_shape == layer.data.shape
+
+
+def missing_geometry(layer: Layer, layers: Iterable[Layer]) -> str:
+    """Why a volume layer cannot be measured in millimetres; empty if it can."""
+    twins = _twins(layer, layers)
+    if any(has_frame(each) or _header_was_dropped(each) for each in twins):
+        return ""
+    matrix = placement(layer)[:3, :3]
+    if not np.allclose(matrix, np.diag(layer.scale)):
+        return f"{layer.name} is rotated in the viewer: open its file with the KneeASM reader."
+    if np.allclose(layer.scale, 1) and str(layer.units[0]) == "pixel":
+        return (
+            f"{layer.name} has no voxel size: open its file with the KneeASM reader, "
+            "or set the layer's scale in millimetres."
+        )
+    return ""
+
+
+def frame_of(layer: Layer, layers: Iterable[Layer]) -> Frame:
+    """The frame of a volume layer: its own, its image's, its file's, or that of its scale.
+
+    A layer from napari's own reader, which drops the header, is given its true spacing here.
+    """
+    layers = list(layers)
+    if reason := missing_geometry(layer, layers):
+        raise InputError(reason)
+    twins = _twins(layer, layers)
+    if not any(map(has_frame, twins)):
+        for each in filter(_header_was_dropped, twins):
+            _restore_header(each, layers)
+    frames = [each.metadata[FRAME] for each in twins if has_frame(each)]
+    frame = frames[0] if frames else Frame.bare(layer.data.shape, layer.scale)
+    return replace(frame, scale=np.array(layer.scale), translate=placement(layer)[:3, 3])
+
+
+def volume_of(layer: Layer, layers: Iterable[Layer]) -> Volume:
+    return frame_of(layer, layers).volume(layer.data)
+
+
+def image_under(layer: Layer, layers: Iterable[Layer]) -> Image | None:
+    """The scan on whose grid a Labels layer lies: that of its case, or else the next below it."""
+    scans = [each for each in _twins(layer, layers) if isinstance(each, Image)]
+    return min(scans, key=lambda each: case_name(each) != case_name(layer), default=None)
+
+
+def case_name(layer: Layer) -> str:
+    """The layer's name as a case's ID: without `image-` or `labels-`, and fit for a file name."""
+    return identify(Path(re.sub(r'[\\/:*?"<>|]', "_", layer.name)), "image").name
+
+
+def structure_of(name: str) -> str | None:
+    """The structure that a layer's or a file's name starts with."""
+    words = re.split("[-_ .]", name)
+    starts = (" ".join(words[:count]) for count in range(len(words), 0, -1))
+    return next(filter(None, map(structure_named, starts)), None)
+
+
+def scan_frame(layers: Iterable[Layer], around: np.ndarray | None = None) -> Frame:
+    """The frame of the topmost volume, preferring one that holds the LPS point `around`."""
+    frames = [each.metadata[FRAME] for each in reversed(list(layers)) if has_frame(each)]
+    holding = [each for each in frames if around is not None and each.contains(around)]
+    return [*holding, *frames, NO_SCAN][0]
+
+
+def surface_of(layer: SurfaceLayer, layers: Iterable[Layer]) -> Surface:
+    if SURFACE in layer.metadata:
+        return layer.metadata[SURFACE]
+    return Surface(layer.vertices, layer.faces).transformed(scan_frame(layers).to_lps(layer))
+
+
+def points_of(layer: Points, layers: Iterable[Layer], frame: Frame | None = None) -> np.ndarray:
+    """A Points layer in LPS mm, as it lies over the scan of `frame` if that is given."""
+    frame = frame or layer.metadata.get(FRAME) or scan_frame(layers)
+    return apply(frame.to_lps(layer), layer.data)
+
+
+def _twins(layer: Layer, layers: Iterable[Layer]) -> list[Layer]:
+    """`layer`, then the volumes whose voxels lie exactly on its own, downward from it."""
+    twins = [
+        each
+        for each in _placed_like(layer, layers)
+        if is_volume(each) and each.data.shape == layer.data.shape
+    ][::-1]
+    start = twins.index(layer) if layer in twins else 0
+    return [layer, *twins[start:], *twins[:start]]
+
+
+def _placed_like(layer: Layer, layers: Iterable[Layer]) -> list[Layer]:
+    matrix = placement(layer)
+    return [each for each in layers if each.ndim == 3 and np.allclose(placement(each), matrix)]
+
+
+def _header_was_dropped(layer: Layer) -> bool:
+    if FRAME in layer.metadata or layer.source.reader_plugin != "napari":
+        return False
+    return bool(extension(layer.source.path or "", VOLUME_EXTENSIONS))
+
+
+def _restore_header(layer: Layer, layers: list[Layer]) -> None:
+    volume = read_volume(layer.source.path)
+    if volume.shape != layer.data.shape:
+        raise InputError(f"{layer.name} no longer has the shape of {layer.source.path}")
+    frame = Frame.stored(volume)
+    # Whatever the user drew over it moves with it.
+    for each in _placed_like(layer, layers):
+        if FRAME not in each.metadata:
+            each.scale, each.units = frame.scale, ("mm",) * 3
+    layer.metadata[FRAME] = frame

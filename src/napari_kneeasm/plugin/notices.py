@@ -1,0 +1,19 @@
+"""The core's logged warnings, such as a mesh being in metres, as napari notifications."""
+
+import logging
+from functools import cache
+
+from napari.utils.notifications import show_warning
+
+
+class _Notifier(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info:
+            logging.lastResort.handle(record)  # type: ignore[union-attr]
+        else:
+            show_warning(record.getMessage())
+
+
+@cache
+def notify_of_warnings() -> None:
+    logging.getLogger("napari_kneeasm").addHandler(_Notifier(logging.WARNING))

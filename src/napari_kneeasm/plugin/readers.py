@@ -1,0 +1,113 @@
+"""Files and sample data as layers."""
+
+import json
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+import napari
+import numpy as np
+
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.files import MESH_EXTENSIONS, VOLUME_EXTENSIONS, extension
+from napari_kneeasm.io.folders import identify
+from napari_kneeasm.io.labels import read_labels
+from napari_kneeasm.io.meshes import read_mesh
+from napari_kneeasm.io.points import POINT_EXTENSIONS, read_points
+from napari_kneeasm.io.segments import structure_named
+from napari_kneeasm.io.volumes import is_dicom, read_volume
+from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
+from napari_kneeasm.plugin.layers import (
+    BONE_COLOUR,
+    LayerData,
+    image_layer,
+    labels_layer,
+    points_layer,
+    scan_frame,
+    structure_of,
+    surface_layer,
+)
+from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.structures import COLOURS
+
+MOST_LABELS = 32  # A volume of whole numbers with more values than this is a scan.
+
+
+def get_reader(path: str | list[str]) -> Callable[..., list[LayerData]] | None:
+    """napari's hook: `read`, if this is ours to read."""
+    return read if all(map(_is_readable, _paths(path))) else None
+
+
+def read(path: str | list[str]) -> list[LayerData]:
+    _watch_viewer()
+    return [_layer(each) for each in _paths(path)]
+
+
+def simulated_knee() -> list[LayerData]:
+    from napari_kneeasm.segmentation.sample import sample_knee
+
+    _watch_viewer()
+    return [image_layer(sample_knee()[0], "simulated knee")]
+
+
+def ski10_pair() -> list[LayerData]:
+    folder = files("napari_kneeasm") / "sample_data"
+    return read([str(folder / name) for name in ("image-001.mhd", "labels-001.mhd")])
+
+
+def holds_labels(volume: Volume) -> bool:
+    """Whether the voxels are a few whole numbers, and not a scan's intensities."""
+    for sample in (volume.array[:, ::8, ::8], volume.array[volume.array != 0]):
+        values = np.unique(sample)
+        if len(values) > MOST_LABELS or (values < 0).any() or (values % 1).any():
+            return False
+    return True
+
+
+def _watch_viewer() -> None:
+    """A scene turns the view to a new scan and outlines a new mesh, with no widget open too."""
+    if viewer := napari.current_viewer():
+        Scene.of(viewer).end_preview()
+
+
+def _paths(path: str | list[str]) -> list[Path]:
+    return [Path(each) for each in (path if isinstance(path, list) else [path])]
+
+
+def _is_readable(path: Path) -> bool:
+    if path.is_dir():
+        return any(is_dicom(each) for each in path.iterdir() if each.is_file())
+    known = extension(path, VOLUME_EXTENSIONS + MESH_EXTENSIONS + POINT_EXTENSIONS)
+    return bool(known) or (path.is_file() and is_dicom(path))
+
+
+def _layer(path: Path) -> LayerData:
+    kind = extension(path, VOLUME_EXTENSIONS + MESH_EXTENSIONS + POINT_EXTENSIONS)
+    name = path.name[: -len(kind)] if kind else (path if path.is_dir() else path.parent).name
+    if kind in MESH_EXTENSIONS:
+        mesh = read_mesh(path)
+        colour = COLOURS.get(structure_of(name) or "", BONE_COLOUR)
+        return surface_layer(mesh, name, _frame_around(mesh.centre), colour=colour)
+    if kind in POINT_EXTENSIONS:
+        points = read_points(path).positions
+        frame = _frame_around(points.mean(axis=0))
+        return points_layer(points, name, frame, size=3 / frame.mesh_unit)
+    volume = read_volume(path)
+    role = identify(path, "unnamed").role
+    if role == "image" or (role == "unnamed" and not holds_labels(volume)):
+        return image_layer(volume, name)
+    return labels_layer(_as_labels(volume), name)
+
+
+def _as_labels(volume: Volume) -> Volume:
+    """Segments that are all ours get our numbers. Otherwise every value stays as it is."""
+    names = json.loads(volume.header.get("segments", "{}")).values()
+    if names and all(map(structure_named, names)):
+        return read_labels(volume)
+    kind = np.min_scalar_type(round(volume.array.max()))
+    return volume.with_array(volume.array.round().astype(kind, copy=False))
+
+
+def _frame_around(point: np.ndarray) -> Frame:
+    viewer = napari.current_viewer()
+    return scan_frame(Scene.of(viewer).own_layers(), point) if viewer else NO_SCAN

@@ -1,0 +1,262 @@
+"""Inputs that several widgets share: a layer, a point, a cohort, a model."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from magicgui.widgets import Container, LineEdit, Widget
+from napari.layers import Image, Labels, Layer, Points
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import read_cohort
+from napari_kneeasm.plugin.coordinates import Frame
+from napari_kneeasm.plugin.handover import STARTER
+from napari_kneeasm.plugin.layers import (
+    case_name,
+    frame_of,
+    image_under,
+    is_volume,
+    missing_geometry,
+    points_layer,
+    points_of,
+    scan_frame,
+    volume_of,
+)
+from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import (
+    Choices,
+    ask_file,
+    ask_folder,
+    button,
+    combo,
+    fields,
+    row,
+)
+from napari_kneeasm.segmentation.model import load_model
+from napari_kneeasm.settings.base import Point
+
+if TYPE_CHECKING:
+    from napari_kneeasm.segmentation.model import KneeModel
+
+
+class Chooser(Container[Widget]):
+    """A list that follows the scene, with buttons beside it."""
+
+    def __init__(self, scene: Scene, label: str, *buttons: Widget) -> None:
+        self.scene = scene
+        self.box = combo(self.choices)
+        super().__init__(
+            widgets=[self.box, *buttons], layout="horizontal", labels=False, label=label
+        )
+        self.margins = (0, 0, 0, 0)
+        scene.changed.connect(self.update_choices)
+
+    def choices(self) -> Choices:
+        raise NotImplementedError
+
+    def update_choices(self) -> None:
+        self.box.reset_choices()
+
+
+class LayerChooser(Chooser):
+    """One of the layers that `accepts` lets through; a newly opened one is chosen at once."""
+
+    def __init__(self, scene: Scene, label: str, accepts: Callable[[Layer], bool]) -> None:
+        self._accepts = accepts
+        super().__init__(scene, label)
+
+    @property
+    def layer(self) -> Any:
+        return self.box.value
+
+    def choices(self) -> Choices:
+        layers = self.scene.own_layers()
+        return [(each.name, each) for each in reversed(layers) if self._accepts(each)]
+
+    def update_choices(self) -> None:
+        known = self.box.choices
+        super().update_choices()
+        if new := [each for each in self.box.choices if each not in known]:
+            self.box.value = new[0]
+
+
+class VolumeChooser(LayerChooser):
+    """A 3D Image or Labels layer."""
+
+    def __init__(self, scene: Scene, label: str, kind: Any = Image | Labels) -> None:
+        super().__init__(scene, label, lambda each: isinstance(each, kind) and is_volume(each))
+
+    def missing(self) -> str:
+        if self.layer is None:
+            return f"No {self.label} yet: drop a file on the window, or use File ▸ Open Sample."
+        return missing_geometry(self.layer, self.scene.viewer.layers)
+
+    def frame(self) -> Frame:
+        return frame_of(self.layer, self.scene.viewer.layers)
+
+
+class PointChooser(Chooser):
+    """A point in LPS mm: the last of a Points layer, one from a settings file, or none.
+
+    Set `frame` to say over which scan the point is clicked.
+    """
+
+    def __init__(self, scene: Scene, label: str) -> None:
+        self._fixed: Point | None = None
+        self.frame: Callable[[], Frame] = lambda: scan_frame(scene.viewer.layers)
+        self.pick = button("Pick", self._pick, "Click the point in the viewer.")
+        super().__init__(scene, label, self.pick)
+
+    def choices(self) -> Choices:
+        layers = self.scene.own_layers()
+        choices: list[tuple[str, Any]] = [("automatic", "automatic")]
+        if self._fixed:
+            choices.append(("{:g}, {:g}, {:g}".format(*self._fixed), self._fixed))
+        return choices + [(x.name, x) for x in layers if isinstance(x, Points) and x.ndim == 3]
+
+    def missing(self) -> str:
+        if isinstance(self.box.value, Points) and not len(self.box.value.data):
+            return f"Click the {self.label} in the viewer, or set it to automatic."
+        return ""
+
+    @property
+    def value(self) -> Point | None:
+        if not isinstance(chosen := self.box.value, Points):
+            return chosen if isinstance(chosen, tuple) else None
+        if reason := self.missing():
+            raise InputError(reason)
+        return tuple(points_of(chosen, self.scene.viewer.layers, self.frame())[-1])
+
+    @value.setter
+    def value(self, point: Point | None) -> None:
+        self._fixed = point
+        self.update_choices()
+        self.box.value = point or "automatic"
+
+    def _pick(self) -> None:
+        layers = self.scene.viewer.layers
+        if not isinstance(self.box.value, Points):
+            frame = scan_frame(layers)
+            style: dict[str, Any] = {
+                "size": 4 / frame.mesh_unit,
+                "face_color": "red",
+                "symbol": "cross",
+            }
+            layers.append(Layer.create(*points_layer(np.empty((0, 3)), self.label, frame, **style)))
+            self.box.value = layers[-1]
+        layers.selection.active = self.box.value
+        self.box.value.mode = "add"
+
+
+class ModelChooser(Chooser):
+    """The model in use, which all the widgets of a viewer share."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._handover = panel.scene.handover
+        self.open = button("Open…", lambda: panel.attempt(self._open), "Open a model file.")
+        super().__init__(panel.scene, "model", self.open)
+        self._follow()
+        self.box.changed.connect(self._choose)
+        self._handover.events.model.connect(self._follow)
+
+    def choices(self) -> Choices:
+        return [(name, name) for name in (STARTER, *self._handover.models)]
+
+    def model(self) -> "KneeModel":
+        return load_model(self._handover.models.get(self._handover.model))
+
+    def _choose(self, name: str) -> None:
+        self._handover.model = name
+
+    def _follow(self) -> None:
+        name = self._handover.model
+        self.update_choices()
+        self.box.value = name
+
+    def _open(self) -> None:
+        if path := ask_file(self, "Open a model", "Models (*.kneeasm)"):
+            self._handover.use(path.stem, load_model(path))
+
+
+class NumberingField(LineEdit):
+    """Which label is which structure, as the command's `--labels` takes it."""
+
+    def __init__(self) -> None:
+        super().__init__(label="numbering", tooltip="For other labels, such as femur=5,tibia=6.")
+        self.native.setPlaceholderText("femur=1,tibia=3,…")
+
+    def numbering(self) -> str | None:
+        return self.value.strip() or None
+
+
+class CohortChooser(Container[Widget]):
+    """A folder or a table of cases, shared by all the widgets; or the Labels layers now open."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.path = LineEdit(label="cohort", tooltip="A folder of cases, or a CSV that lists them.")
+        self.path.native.setPlaceholderText("the open Labels layers")
+        self.labels_field = NumberingField()
+        self.folder = button("Folder…", lambda: self._take(ask_folder(self, "Choose a cohort")))
+        self.table = button("Table…", lambda: self._take(ask_file(self, "Cases", "*.csv")))
+        widgets = [fields(self.path, row(self.folder, self.table), self.labels_field)]
+        super().__init__(widgets=widgets, labels=False)
+        self.margins = (0, 0, 0, 0)
+        self._follow()
+        self.path.changed.connect(self._share)
+        self.labels_field.changed.connect(self._share)
+        scene.handover.events.connect(self._follow)
+
+    @property
+    def cohort_name(self) -> str:
+        return Path(self.path.value).stem or "model"
+
+    def missing(self) -> str:
+        if self.path.value:
+            return "" if Path(self.path.value).exists() else f"There is no {self.path.value}."
+        layers = self._open_labels()
+        if not layers:
+            return "Choose a cohort: a folder or a table of cases. Or open their labels."
+        return max(missing_geometry(each, self.scene.viewer.layers) for each in layers)
+
+    def reader(self) -> Callable[[], list[Case]]:
+        """Takes what it needs from the viewer now; the function it gives may run on any thread."""
+        path, numbering = self.path.value, self.labels_field.numbering()
+        if path:
+            return lambda: read_cohort(Path(path), numbering=numbering, role="labels")
+        cases = self._open_cases(numbering)
+        return lambda: cases
+
+    def _open_labels(self) -> list[Labels]:
+        return [x for x in self.scene.own_layers() if isinstance(x, Labels) and is_volume(x)]
+
+    def _open_cases(self, numbering: str | None) -> list[Case]:
+        layers, cases = self.scene.own_layers(), []
+        labels_of: dict[Image, Labels] = {}
+        for layer in self._open_labels():
+            labels = volume_of(layer, layers)
+            scan = image_under(layer, layers)
+            if scan is not None and labels_of.setdefault(scan, layer) is not layer:
+                raise InputError(
+                    f"{labels_of[scan].name} and {layer.name} both lie on {scan.name}: "
+                    "keep one Labels layer above each scan"
+                )
+            image = None if scan is None else volume_of(scan, layers)
+            cases.append(Case(case_name(layer), image, labels, numbering=numbering))
+        return cases
+
+    def _take(self, path: Path | None) -> None:
+        if path:
+            self.path.value = str(path)
+
+    def _share(self) -> None:
+        self.scene.handover.cohort = (self.path.value, self.labels_field.value)
+
+    def _follow(self) -> None:
+        shared = self.scene.handover.cohort
+        for field, text in zip((self.path, self.labels_field), shared, strict=True):
+            if field.value != text:
+                field.value = text

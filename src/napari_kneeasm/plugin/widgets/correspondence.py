@@ -1,0 +1,147 @@
+"""Stage 2: one template on every case."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from magicgui.widgets import Widget
+from napari.layers import Surface as SurfaceLayer
+
+from napari_kneeasm.batch.correspond import save_correspondence
+from napari_kneeasm.correspondence.cohort import MESH, Correspondence, correspond
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface, joined
+from napari_kneeasm.geometry.transforms import unit
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
+from napari_kneeasm.plugin.layers import labels_layer, points_layer, structure_of, surface_of
+from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.choosers import Chooser, CohortChooser
+from napari_kneeasm.plugin.widgets.colouring import ColourChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Choices, column, fields
+from napari_kneeasm.plugin.widgets.saving import save_in_folder
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.plugin.widgets.worker import one_step
+from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.steps import Step, Steps
+
+Template = tuple[Surface | None, str | None]
+OWN_MEAN = "the cohort's mean"
+
+
+class TemplateChooser(Chooser):
+    def choices(self) -> Choices:
+        meshes = [each for each in self.scene.own_layers() if isinstance(each, SurfaceLayer)]
+        return [(OWN_MEAN, OWN_MEAN), *((each.name, each) for each in meshes)]
+
+    def template(self) -> Template:
+        """The chosen mesh, and the bone that its layer's name gives, if any."""
+        if (chosen := self.box.value) == OWN_MEAN:
+            return None, None
+        return surface_of(chosen, self.scene.viewer.layers), structure_of(chosen.name)
+
+
+class CorrespondencePanel(Panel):
+    title = "Correspondence"
+
+    def build(self) -> list[Widget]:
+        self.result: Correspondence | None = None
+        self.cohort = CohortChooser(self.scene)
+        self.template = TemplateChooser(self.scene, "template")
+        self.template.tooltip = "Or any open Surface layer, whose vertex order the results keep."
+        self.form = SettingsForm(self, CorrespondenceSettings())
+        self.start = self.action("Warp the template", self._start, missing=self.cohort.missing)
+        self.table = ResultTable(lambda row: self.attempt(partial(self._read_case, row["case"])))
+        self.colouring = ColourChooser(self.scene)
+        self.close_case = self.action(
+            "Back to my layers",
+            self.scene.end_preview,
+            missing=lambda: "" if self.scene.previewing is self else "No case is being shown.",
+        )
+        self.save = self.action("Save meshes and table…", self._save)
+        colouring = fields(self.colouring)
+        self._outcome = column(self.table, colouring, self.close_case, self.save)
+        self._outcome.hide()
+        inputs = [self.cohort, fields(self.template), self.form]
+        return [*inputs, self.start, self.status, self._outcome]
+
+    def _start(self) -> None:
+        settings = self.form.settings()
+        steps = _correspond(self.cohort.reader(), settings, self.template.template())
+        self.run(steps, lambda outcome: self._present(*outcome, settings))
+
+    def _present(
+        self, cases: list[Case], result: Correspondence, settings: CorrespondenceSettings
+    ) -> None:
+        self._cases, self.result = {each.id: each for each in cases}, result
+        self.scene.handover.correspondence = settings
+        table = result.table()
+        flagged = table.loc[table["flagged"], "case"].unique()
+        lines = [f"{len(result.cases)} of {len(cases)} cases done. Click a row to see its case."]
+        lines += [f"Flagged: {', '.join(flagged)}."] * bool(len(flagged))
+        lines += [f"Case {case} failed: {cause}" for case, cause in result.failures.items()]
+        self._summary = partial(self.message.say, "\n".join(lines), warning=len(lines) > 1)
+        self._summary()
+        self.table.fill(table)
+        self._outcome.visible = bool(result.cases)
+        if result.cases:
+            self.table.select(0)
+            self.succeeded.emit()
+
+    def _read_case(self, name: str) -> None:
+        if self.progress.busy:
+            return
+        if (case := self._cases[name]).labels is None:
+            self._show_case(name, None)
+        else:
+            self.run(one_step(f"Reading {name}", case.read_labels), partial(self._show_case, name))
+
+    def _show_case(self, name: str, labels: Volume | None) -> None:
+        assert self.result
+        frame = NO_SCAN if labels is None else Frame.upright(labels)
+        surfaces = {bone: match.surface for bone, match in self.result.cases[name].items()}
+        # A point has the same colour in every case: that of its place on the template.
+        template = [self.result.template[bone] for bone in surfaces]
+        colours = np.vstack([unit(each.vertices - each.centre) / 2 + 0.5 for each in template])
+        points = joined(list(surfaces.values())).vertices
+        parts = {} if labels is None else {"labels": labels_layer(labels, f"case {name}", frame)}
+        parts |= surface_parts(surfaces, f"matched {name}", frame)
+        parts["points"] = points_layer(points, f"points {name}", frame, face_color=colours)
+        layers = self.scene.preview(self, parts)
+        self.scene.look(frame)
+        self.scene.fill_canvas(layers)
+        self.colouring.colour(layers)
+        self._summary()
+        # Rows that were clicked while this case was being read were not followed.
+        if (chosen := self.table.chosen()) and chosen["case"] != name:
+            self._read_case(chosen["case"])
+
+    def _save(self) -> None:
+        assert self.result
+        names = [
+            f"{case}.ply" if bone == MESH else f"{bone}-{case}.ply"
+            for case, matches in self.result.cases.items()
+            for bone in matches
+        ]
+        meshes = [each.mesh for each in self._cases.values()]
+        save_in_folder(self, partial(_save_all, self.result), names, meshes)
+
+
+def _save_all(result: Correspondence, folder: Path, overwrite: bool) -> None:
+    for case, cause in save_correspondence(result, folder, overwrite=overwrite).failures.items():
+        if case in result.cases:
+            raise InputError(f"case {case}: {cause}")
+
+
+def _correspond(
+    read: Callable[[], list[Case]], settings: CorrespondenceSettings, template: Template
+) -> Steps[tuple[list[Case], Correspondence]]:
+    yield Step("Listing the cases")
+    cases = read()
+    mesh, bone = template
+    named = {bone: mesh} if mesh and bone and cases[0].labels is not None else mesh
+    return cases, (yield from correspond.steps(cases, settings, template=named))

@@ -1,0 +1,114 @@
+"""Small building blocks of the widgets, sized for a narrow dock."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QWidget
+
+Choices = Sequence[tuple[str, Any]]
+LABEL_WIDTH = 112
+WARNING_COLOUR = "#e8873a"
+
+
+class Text(Label):
+    """Wrapped plain text, which takes no room while it is empty."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.native.setTextFormat(Qt.TextFormat.PlainText)
+        self.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.native.setWordWrap(True)
+        self.say(text)
+
+    def say(self, text: str, *, warning: bool = False) -> None:
+        self.value = text
+        self.native.setStyleSheet(f"color: {WARNING_COLOUR}" if warning else "")
+        if not text:
+            self.hide()
+        elif self.native.parent() is not None:  # Or it would open as a window of its own.
+            self.show()
+
+
+class Fold(Container[Widget]):
+    """A heading that folds `content` away."""
+
+    def __init__(self, title: str, content: Widget, *, bold: bool = False) -> None:
+        self.title, self.content = title, content
+        self.heading = button(title, lambda: self.unfold(not self.unfolded))
+        look = "font-weight: bold; padding: 5px" if bold else "background: transparent"
+        self.heading.native.setStyleSheet(f"text-align: left; {look}")
+        super().__init__(widgets=[self.heading, content], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.unfold(False)
+
+    def unfold(self, unfolded: bool = True) -> None:
+        self.unfolded = self.content.visible = unfolded
+        self.heading.text = f"{'▾' if unfolded else '▸'}  {self.title}"
+
+
+def combo(choices: Callable[[], Choices], **options: Any) -> ComboBox:
+    """A list of (text, value) that long names do not widen. `reset_choices` asks again."""
+    box = ComboBox(choices=lambda _: list(choices()), **options)
+    box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return box
+
+
+def button(text: str, on_click: Callable[[], object], tooltip: str = "") -> PushButton:
+    widget = PushButton(text=text, tooltip=tooltip)
+    widget.clicked.connect(lambda: on_click())
+    return widget
+
+
+def column(*widgets: Widget) -> Container[Widget]:
+    container = Container(widgets=widgets, labels=False)
+    container.margins = (0, 0, 0, 0)
+    return container
+
+
+def row(*widgets: Widget, label: str = "") -> Container[Widget]:
+    container = Container(widgets=widgets, layout="horizontal", labels=False, label=label)
+    container.margins = (0, 0, 0, 0)
+    return container
+
+
+def labelled(widget: Widget) -> Container[Widget]:
+    """`widget` beside its label. All labels have one width, so that a whole panel lines up."""
+    label = Label(value=widget.label, tooltip=widget.tooltip)
+    label.native.setFixedWidth(LABEL_WIDTH)
+    label.native.setWordWrap(True)
+    return row(label, widget)
+
+
+def fields(*widgets: Widget) -> Container[Widget]:
+    return column(*map(labelled, widgets))
+
+
+def hosted(widget: QWidget) -> Container[Widget]:
+    """A plain Qt widget among magicgui's."""
+    container = column()
+    container.native.layout().addWidget(widget)
+    return container
+
+
+def ask_file(parent: Widget, caption: str, pattern: str) -> Path | None:
+    path, _ = QFileDialog.getOpenFileName(parent.native, caption, "", pattern)
+    return Path(path) if path else None
+
+
+def ask_new_file(parent: Widget, caption: str, name: str) -> Path | None:
+    """The dialog itself adds the extension, so that it also asks before replacing that file."""
+    suffix = Path(name).suffix
+    dialog = QFileDialog(parent.native, caption, name, f"*{suffix}")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suffix)
+    return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+
+
+def ask_folder(parent: Widget, caption: str) -> Path | None:
+    path = QFileDialog.getExistingDirectory(parent.native, caption)
+    return Path(path) if path else None

@@ -1,0 +1,96 @@
+"""Stage 4: the model applied to the open scan."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from magicgui.widgets import Widget
+from napari.layers import Image
+
+from napari_kneeasm.batch.segment import save_segmentation
+from napari_kneeasm.io.volumes import format_of
+from napari_kneeasm.plugin.layers import case_name, frame_of, labels_layer, points_layer
+from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.choosers import ModelChooser, VolumeChooser
+from napari_kneeasm.plugin.widgets.colouring import ColourChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Text, column, fields
+from napari_kneeasm.plugin.widgets.saving import save_in_folder
+from napari_kneeasm.segmentation.result import Segmentation
+from napari_kneeasm.segmentation.segment import segment
+from napari_kneeasm.settings.search import SearchSettings
+
+EDITED = "The labels were edited by hand, and the meshes were not."
+
+
+class SegmentPanel(Panel):
+    title = "Segment"
+
+    def build(self) -> list[Widget]:
+        self.result: Segmentation | None = None
+        self.scan = VolumeChooser(self.scene, "scan", Image)
+        self.model = ModelChooser(self)
+        self.form = SettingsForm(self, SearchSettings(), frame=self.scan.frame)
+        self.start = self.action(
+            "Segment", self._start, missing=lambda: self.scan.missing() or self.form.missing()
+        )
+        self.verdict = Text()
+        self.colouring = ColourChooser(self.scene)
+        self.save = self.action(
+            "Save results…",
+            self._save,
+            "Labels as you have painted them, meshes and a table.",
+            missing=self._cannot_save,
+        )
+        self._outcome = column(self.verdict, fields(self.colouring), self.save)
+        self._outcome.hide()
+        self._follow_model()
+        self.scene.handover.events.model.connect(self._follow_model)
+        inputs = fields(self.scan, self.model)
+        return [inputs, self.start, self.status, self._outcome, self.form]
+
+    def present(self, scan: Image, result: Segmentation) -> None:
+        """Show `result` over `scan`, in place of any earlier one."""
+        frame, case = frame_of(scan, self.layers), case_name(scan)
+        points = np.vstack(list(result.points.values()))
+        parts = surface_parts(result.surfaces, case, frame, trim=True)
+        parts["points"] = points_layer(points, f"points {case}", frame, trim=True, visible=False)
+        parts["labels"] = labels_layer(result.labels, f"segmentation {case}", frame)
+        layers = self.scene.show(("segmentation", scan.unique_id), parts)
+        self.result, self._case, self._frame, self._painted = result, case, frame, layers["labels"]
+        self.layers.selection.active = self._painted
+        self.colouring.colour(layers)
+        self._outcome.show()
+        self.say("")
+        self.verdict.say(_verdict(case, result), warning=result.status != "ok")
+        self.succeeded.emit()
+
+    def _follow_model(self) -> None:
+        self.attempt(lambda: self.form.set_defaults(self.model.model().search))
+
+    def _start(self) -> None:
+        scan = self.scan.layer
+        volume = self.scan.frame().volume(scan.data)
+        steps = segment.steps(volume, self.model.model(), self.form.settings())
+        self.run(steps, partial(self.present, scan))
+
+    def _save(self) -> None:
+        assert self.result
+        result, case = self.result, self._case
+        labels = self._frame.volume(self._painted.data)
+        if not np.array_equal(labels.array, result.labels.array):
+            result = replace(result, labels=labels, notes=(*result.notes, EDITED))
+        names = [f"labels-{case}{format_of(labels)}", *(f"{s}-{case}.ply" for s in result.surfaces)]
+        scans = [each.source.path for each in self.layers if isinstance(each, Image)]
+        save_in_folder(self, partial(save_segmentation, result, case), names, scans)
+
+    def _cannot_save(self) -> str:
+        failed = self.result and self.result.status == "failed"
+        return "A failed fit is no result. File ▸ Save still writes its layers." if failed else ""
+
+
+def _verdict(case: str, result: Segmentation) -> str:
+    side = "side unknown" if result.side == "unknown" else f"{result.side} knee"
+    lines = [f"{case}: {result.status}", f"{side}, confidence {result.confidence:.2f}"]
+    return "\n".join([*lines, *result.notes])

@@ -1,0 +1,94 @@
+"""Stage 1: labels to surfaces, and back."""
+
+from functools import partial
+
+from magicgui.widgets import Widget
+from napari.layers import Labels, Layer
+from napari.layers import Surface as SurfaceLayer
+
+from napari_kneeasm.batch.surfaces import extract_surfaces, save_surfaces
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.rasterising import surfaces_to_labels
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.plugin.coordinates import Frame
+from napari_kneeasm.plugin.layers import case_name, labels_layer, structure_of, surface_of
+from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.choosers import NumberingField, VolumeChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Fold, column, fields
+from napari_kneeasm.plugin.widgets.saving import save_in_folder
+from napari_kneeasm.plugin.widgets.worker import one_step
+from napari_kneeasm.settings.surface import SurfaceSettings
+
+
+class SurfacesPanel(Panel):
+    title = "Label to surface"
+
+    def build(self) -> list[Widget]:
+        self.result: dict[str, Surface] = {}
+        self.source = VolumeChooser(self.scene, "labels", Labels)
+        self.numbering = NumberingField()
+        self.form = SettingsForm(self, SurfaceSettings())
+        self.start = self.action("Make surfaces", self._extract, missing=self.source.missing)
+        self.save = self.action(
+            "Save surfaces…",
+            self._save,
+            missing=lambda: "" if self.result else "Make the surfaces first.",
+        )
+        self.grid = VolumeChooser(self.scene, "grid")
+        self.back = self.action(
+            "Make labels",
+            self._rasterise,
+            "Fill the visible surfaces on this layer's grid.",
+            missing=lambda: (
+                self.grid.missing() or "No surface is visible." * (not self._visible_surfaces())
+            ),
+        )
+        way_back = Fold("Surface to labels", column(fields(self.grid), self.back))
+        inputs = fields(self.source, self.numbering)
+        return [inputs, self.form, self.start, self.status, self.save, way_back]
+
+    def _extract(self) -> None:
+        layer, frame = self.source.layer, self.source.frame()
+        steps = extract_surfaces.steps(
+            frame.volume(layer.data), self.form.settings(), numbering=self.numbering.numbering()
+        )
+        self.run(steps, partial(self._show_surfaces, layer, frame))
+
+    def _show_surfaces(self, layer: Layer, frame: Frame, surfaces: dict[str, Surface]) -> None:
+        case = case_name(layer)
+        self.scene.show(
+            ("surfaces", layer.unique_id), surface_parts(surfaces, case, frame, trim=True)
+        )
+        self.result, self._case = surfaces, case
+        self.say("\n".join(f"{name}: {len(s.faces):,} faces" for name, s in surfaces.items()))
+        self.succeeded.emit()
+
+    def _save(self) -> None:
+        names = [f"{structure}-{self._case}.ply" for structure in self.result]
+        save_in_folder(self, partial(save_surfaces, self.result, self._case), names)
+
+    def _visible_surfaces(self) -> list[SurfaceLayer]:
+        return [x for x in self.scene.own_layers() if isinstance(x, SurfaceLayer) and x.visible]
+
+    def _rasterise(self) -> None:
+        layer, frame = self.grid.layer, self.grid.frame()
+        layers: dict[str, SurfaceLayer] = {}
+        for each in self._visible_surfaces():
+            if not (structure := structure_of(each.name)):
+                raise InputError(f"rename {each.name} to start with its structure, such as femur")
+            if (other := layers.setdefault(structure, each)) is not each:
+                raise InputError(f"{other.name} and {each.name} are both the {structure}: hide one")
+        surfaces = {name: surface_of(each, self.layers) for name, each in layers.items()}
+        steps = one_step("Filling surfaces", surfaces_to_labels, surfaces, frame.volume(layer.data))
+        self.run(steps, partial(self._show_labels, layer, frame))
+
+    def _show_labels(self, grid: Layer, frame: Frame, labels: Volume) -> None:
+        if not labels.array.any():
+            raise InputError(f"no visible surface lies within {grid.name}")
+        name = f"filled {case_name(grid)}"
+        self.scene.show(("filled", grid.unique_id), {"labels": labels_layer(labels, name, frame)})
+        self.grid.box.value = grid
+        self.say(f"The labels are in the layer {name}.")

@@ -1,0 +1,61 @@
+"""Layers as files, with the geometry that they were opened with. A scan is never replaced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.layers import Layer
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.meshes import write_mesh
+from napari_kneeasm.io.points import write_points
+from napari_kneeasm.io.volumes import read_volume, write_volume
+from napari_kneeasm.plugin.layers import points_of, surface_of, volume_of
+from napari_kneeasm.plugin.readers import holds_labels
+
+
+@contextmanager
+def _refusals_shown() -> Iterator[None]:
+    """napari takes a writer's ValueError for an unsupported format, and drops its message."""
+    try:
+        yield
+    except InputError as error:
+        raise OSError(str(error)) from None
+
+
+@_refusals_shown()
+def write_labels_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
+    if Path(path).exists() and not holds_labels(read_volume(path)):
+        raise InputError(f"{path} holds a scan, which is never replaced: choose another name")
+    write_volume(volume_of(*_rebuilt(data, options, "labels")), path)
+    return [path]
+
+
+@_refusals_shown()
+def write_image_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
+    if Path(path).exists():
+        raise InputError(f"{path} exists, and an image never replaces a file: choose another name")
+    write_volume(volume_of(*_rebuilt(data, options, "image")), path)
+    return [path]
+
+
+@_refusals_shown()
+def write_surface_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
+    write_mesh(surface_of(*_rebuilt(data, options, "surface")), path)
+    return [path]
+
+
+@_refusals_shown()
+def write_points_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
+    write_points(points_of(*_rebuilt(data, options, "points")), path)
+    return [path]
+
+
+def _rebuilt(data: Any, options: dict[str, Any], kind: str) -> tuple[Any, list[Layer]]:
+    """The layer and those around it. napari hands a writer only one layer's state."""
+    viewer = napari.current_viewer()
+    layers = list(getattr(viewer, "__wrapped__", viewer).layers) if viewer else []
+    same = (each for each in layers if each.metadata is options["metadata"])
+    return next(same, None) or Layer.create(data, options, kind), layers

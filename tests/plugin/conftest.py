@@ -1,0 +1,91 @@
+"""Fixtures for driving the plugin in a real viewer. They skip if napari is not installed."""
+
+import importlib.util
+import os
+
+import pytest
+
+os.environ["NAPARI_CONFIG"] = ""  # Neither read nor write the user's own napari settings.
+
+if importlib.util.find_spec("napari") is None:
+    collect_ignore_glob = ["test_[!c]*.py", "widgets/*"]
+
+
+@pytest.fixture
+def viewer(qtbot):
+    import napari
+
+    viewer = napari.Viewer(show=False)
+    yield viewer
+    viewer.close()
+
+
+@pytest.fixture
+def widget(viewer):
+    """Open one of the plugin's widgets as the Plugins menu does."""
+    return lambda name: viewer.window.add_plugin_dock_widget("napari-kneeasm", name)[1]
+
+
+@pytest.fixture
+def press(qtbot):
+    """Click a panel's button and wait for its work."""
+
+    def press(panel, button):
+        assert button.enabled, button.tooltip
+        button.native.click()
+        qtbot.waitUntil(lambda: not panel.progress.busy, timeout=300_000)
+        return panel.message.value
+
+    return press
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    """Answer the next file dialogs with a path."""
+    from qtpy.QtWidgets import QFileDialog
+
+    def choose(path):
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+        monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
+        monkeypatch.setattr(QFileDialog, "exec", lambda _: True)
+        monkeypatch.setattr(QFileDialog, "selectedFiles", lambda _: [str(path)])
+
+    return choose
+
+
+@pytest.fixture(scope="session")
+def knees(tmp_path_factory):
+    """A folder of three small simulated scans with their labels."""
+    from napari_kneeasm.io.volumes import write_volume
+    from napari_kneeasm.segmentation.sample import sample_knee
+
+    folder = tmp_path_factory.mktemp("knees")
+    for seed in (1, 2, 3):
+        image, labels = sample_knee(seed=seed, pixel_size=1.0, slice_thickness=2.0)
+        write_volume(image, folder / f"image-{seed}.nii.gz")
+        write_volume(labels, folder / f"labels-{seed}.nii.gz")
+    return folder
+
+
+@pytest.fixture
+def balls(tmp_path):
+    """An oblique, mirrored 0.4 × 0.4 × 1 mm grid with two balls: the image's and labels' files."""
+    import numpy as np
+    from scipy.spatial.transform import Rotation
+
+    from napari_kneeasm.geometry.transforms import affine
+    from napari_kneeasm.geometry.volume import Volume
+    from napari_kneeasm.io.volumes import write_volume
+
+    spacing = np.array([1, 0.4, 0.4])
+    turn = Rotation.from_euler("xz", (15, 8), degrees=True).as_matrix()
+    grid = affine(turn @ np.diag([-1, 1, 1]) * spacing, (300, -200, 100))
+    places = np.moveaxis(np.indices((20, 60, 70)), 0, -1) * spacing
+    labels = np.zeros(places.shape[:3], np.uint8)
+    labels[np.linalg.norm(places - (9, 8, 8), axis=-1) < 6] = 1
+    labels[np.linalg.norm(places - (11, 16, 20), axis=-1) < 5] = 3
+    image = np.random.default_rng(0).normal(300 + 100.0 * labels, 20).astype(np.int16)
+    paths = tmp_path / "image-a.mha", tmp_path / "labels-a.mha"
+    for array, path in zip((image, labels), paths, strict=True):
+        write_volume(Volume(array, grid), path)
+    return paths

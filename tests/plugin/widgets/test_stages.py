@@ -1,0 +1,213 @@
+"""Every widget, driven as a user would, on small simulated knees."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qtpy.QtWidgets import QMessageBox
+
+from napari_kneeasm.io.meshes import read_mesh
+from napari_kneeasm.io.volumes import read_volume
+from napari_kneeasm.plugin.launch import open_viewer
+from napari_kneeasm.plugin.layers import surface_of
+from napari_kneeasm.plugin.widgets.correspondence import CorrespondencePanel
+from napari_kneeasm.plugin.widgets.dock import STAGES, TOOLS
+from napari_kneeasm.plugin.widgets.modes import ModesPanel
+from napari_kneeasm.plugin.widgets.segment import SegmentPanel
+from napari_kneeasm.plugin.widgets.training import TrainingPanel
+from napari_kneeasm.segmentation.model import load_model
+from napari_kneeasm.segmentation.segment import segment
+
+PLUGIN = "napari-kneeasm"
+
+
+def dice(a, b):
+    return 2 * np.sum(a & b) / (a.sum() + b.sum())
+
+
+def names(viewer):
+    return [each.name for each in viewer.layers]
+
+
+def test_each_widget_of_the_dock_is_in_the_menu_and_says_what_it_lacks(widget):
+    for kind in (*STAGES, *TOOLS):
+        panel = widget(kind.title)
+        assert isinstance(panel, kind)
+        if kind in STAGES:
+            assert not panel.start.enabled
+            assert panel.hint.value and panel.hint.value == panel.start.tooltip
+
+
+def test_labels_to_surfaces_and_back(viewer, widget, press, choose, balls, tmp_path):
+    panel = widget("Label to surface")
+    _, labels = viewer.open(list(balls), plugin=PLUGIN)
+    press(panel, panel.start)
+    femur, before = viewer.layers["femur a"], names(viewer)
+    fine = len(femur.faces)
+    panel.form.fields["edge_length"].value = 1.5
+    press(panel, panel.start)
+    assert names(viewer) == before and len(femur.faces) < fine / 2
+
+    choose(tmp_path / "out")
+    press(panel, panel.save)
+    assert len(read_mesh(tmp_path / "out" / "femur-a.ply").faces) == len(femur.faces)
+
+    press(panel, panel.back)
+    for value in (1, 3):
+        assert dice(viewer.layers["filled a"].data == value, labels.data == value) > 0.93
+
+    panel.source.box.value, panel.numbering.value = labels, "femur=9"
+    assert "found 1, 3" in press(panel, panel.start)
+
+
+def test_one_button_segments_the_open_scan(
+    viewer, widget, press, choose, knees, tmp_path, monkeypatch
+):
+    panel = widget("Segment")
+    _, truth = viewer.open([knees / "image-1.nii.gz", knees / "labels-1.nii.gz"], plugin=PLUGIN)
+    assert press(panel, panel.start) == ""
+    labels, femur = viewer.layers["segmentation 1"], viewer.layers["femur 1"]
+    assert min(dice(labels.data == each, truth.data == each) for each in (1, 3)) > 0.9
+    assert f"right knee, confidence {panel.result.confidence:.2f}" in panel.verdict.value
+    assert len(viewer.layers["outlines"].data) and len(viewer.layers["points 1"].data)
+    assert viewer.dims.range[0].start == pytest.approx(truth.translate[0])
+
+    panel.colouring.box.value = "confidence"
+    assert np.array_equal(femur.vertex_values, femur.features["confidence"])
+    assert (femur.colormap.name, list(femur.contrast_limits)) == ("viridis", [0, 1])
+
+    labels.brush_size = 1
+    labels.paint((0, 0, 0), 5)
+    choose(tmp_path)
+    press(panel, panel.save)
+    saved = read_volume(tmp_path / "labels-1.nii.gz")
+    assert saved.same_grid(read_volume(knees / "image-1.nii.gz"))
+    assert np.count_nonzero(saved.array != panel.result.labels.array) == 1
+    (row,) = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
+    assert row["side"] == "right" and "edited by hand" in row["notes"]
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
+    choose(knees)
+    assert press(panel, panel.save) == "Nothing was saved."
+
+    start = panel.form.fields["start_point"]
+    start.pick.native.click()
+    assert not panel.start.enabled and "Click the start point" in panel.hint.value
+    joint = np.argwhere(truth.data == 4).mean(axis=0)
+    points = viewer.layers["start point"]
+    points.add(points.world_to_data(truth.data_to_world(joint)))
+    before = names(viewer)
+    press(panel, panel.start)
+    reference = read_volume(knees / "labels-1.nii.gz")
+    expected = reference.to_world(np.argwhere(reference.array == 4).mean(axis=0))
+    assert np.allclose(panel.result.settings.start_point, expected)
+    assert sorted(names(viewer)) == sorted([*before, "segmentation 1 (edited)"])
+    assert labels.data[0, 0, 0] == 5 and viewer.layers["femur 1"] is femur
+    assert np.array_equal(femur.vertex_values, femur.features["confidence"])
+
+
+def test_the_dock_hands_each_stage_to_the_next(
+    viewer, widget, press, choose, qtbot, knees, tmp_path
+):
+    dock = widget("All stages")
+    matching, training, segmenting, modes = (
+        dock.panels[kind] for kind in (CorrespondencePanel, TrainingPanel, SegmentPanel, ModesPanel)
+    )
+    assert [kind for kind, fold in dock.folds.items() if fold.unfolded] == [SegmentPanel]
+    choose(knees)
+    matching.cohort.folder.native.click()
+    matching.cohort.labels_field.value = "femur=1,tibia=3"
+    matching.form.fields["template_edge"].value = 4
+    assert "3 of 3 cases" in press(matching, matching.start)
+    first = viewer.layers["points 1"].data
+    matching.table.select(len(matching.table.rows) - 1)
+    qtbot.waitUntil(lambda: "points 3" in viewer.layers)
+    assert viewer.layers["points 3"].data.shape == first.shape and "points 1" not in viewer.layers
+    choose(tmp_path)
+    press(matching, matching.save)
+    assert len(list(tmp_path.glob("*.ply"))) == 6 and (tmp_path / "correspondence.csv").exists()
+
+    dock.onward[CorrespondencePanel].native.click()
+    assert dock.folds[TrainingPanel].unfolded and not dock.folds[SegmentPanel].unfolded
+    assert training.form.settings().template_edge == 4
+    training.form.fields["learning_steps"].value = 5
+    assert "femur, tibia" in press(training, training.start)
+    assert segmenting.model.model() is modes.model.model() is training.model
+    assert f"{100 * training.model.shape.explained[0]:.2g}%" in modes.sliders[0].label
+
+    viewer.open(knees / "image-2.nii.gz", plugin=PLUGIN)
+    press(segmenting, segmenting.start)
+    assert set(segmenting.result.surfaces) == {"femur", "tibia"}
+    assert "points 3" not in viewer.layers
+
+    choose(tmp_path / "mine.kneeasm")
+    press(training, training.save)
+    assert load_model(tmp_path / "mine.kneeasm").training.template_edge == 4
+
+
+def test_a_models_settings_become_the_forms(widget, choose, tmp_path):
+    starter = load_model()
+    replace(starter, search=starter.search.changed(iterations=11)).save(tmp_path / "m.kneeasm")
+    panel = widget("Segment")
+    choose(tmp_path / "m.kneeasm")
+    panel.model.open.native.click()
+    assert (panel.model.box.value, panel.form.settings().iterations) == ("m", 11)
+    panel.model.box.value = "starter"
+    assert panel.form.settings() == starter.search
+
+
+def test_open_labels_are_a_cohort_and_an_open_mesh_is_a_template(viewer, widget, press, knees):
+    viewer.open(sorted(knees.glob("*-[12].nii.gz")), plugin=PLUGIN)
+    surfaces, panel = widget("Label to surface"), widget("Correspondence")
+    cases = panel.cohort.reader()()
+    for case in cases:
+        assert np.array_equal(
+            case.image.array, read_volume(knees / f"image-{case.id}.nii.gz").array
+        )
+    surfaces.form.fields["edge_length"].value, surfaces.numbering.value = 4, "tibia=3"
+    press(surfaces, surfaces.start)
+    panel.template.box.value = viewer.layers["tibia 2"]
+    assert "2 of 2 cases" in press(panel, panel.start)
+    template = surface_of(viewer.layers["tibia 2"], viewer.layers)
+    assert np.array_equal(panel.result.cases["1"]["tibia"].surface.faces, template.faces)
+
+
+def test_a_slider_moves_the_model_along_its_mode(viewer, widget, qtbot):
+    panel, shape = widget("Shape modes"), load_model().shape
+
+    def shows(scores):
+        femur = surface_of(viewer.layers["femur model"], viewer.layers)
+        return np.allclose(femur.vertices, shape.surfaces(scores)["femur"].vertices, atol=1e-3)
+
+    assert (panel.sliders[0].min, panel.sliders[0].max) == (-5, 5)
+    panel.sliders[1].value = -5
+    layer = viewer.layers["femur model"]
+    first = layer.vertices
+    assert shows([0, -5])
+    panel.more.native.click()
+    panel.sliders[7].value = 2
+    qtbot.waitUntil(lambda: shows([0, -5, 0, 0, 0, 0, 0, 2]))
+    panel.mean.native.click()
+    qtbot.waitUntil(lambda: shows([]))
+    assert np.abs(layer.vertices - first).max() > 1
+    panel.showing.value = False
+    assert not viewer.layers
+
+
+def test_the_plane_of_view_changes_no_layer(viewer, widget, balls):
+    (image,) = viewer.open(balls[0], plugin=PLUGIN)
+    panel, data = widget("Plane of view"), image.data
+    panel.plane.value = "axial"
+    assert viewer.dims.order == (1, 2, 0)
+    panel.turn.native.click()
+    assert viewer.dims.order == (1, 0, 2) and image.data is data
+
+
+def test_the_demo_opens_on_its_result(qtbot, knees):
+    result = segment(knees / "image-3.nii.gz")
+    viewer = open_viewer(knees / "image-3.nii.gz", result)
+    try:
+        assert viewer.layers["segmentation 3"].data.sum() == result.labels.array.sum()
+        assert len(viewer.layers["outlines"].data)
+    finally:
+        viewer.close()
