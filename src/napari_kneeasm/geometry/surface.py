@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_kneeasm.geometry.transforms import apply, mirrors, unit
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.transforms import apply, mirrors
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +27,27 @@ class Surface:
         object.__setattr__(self, "faces", np.ascontiguousarray(self.faces, dtype=np.int32))
 
     @cached_property
+    def _measures(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self.faces.size and not 0 <= self.faces.min() <= self.faces.max() < len(self.vertices):
+            raise InputError("the surface's faces name vertices that it does not have")
+        count = len(self.vertices)
+        measures = np.empty(self.faces.shape), np.zeros((count, 3)), np.zeros(count)
+        _measure(self.vertices, self.faces, *measures)
+        return measures
+
+    @property
     def area_vectors(self) -> np.ndarray:
         """Each face's normal times its area."""
-        a, b, c = (self.vertices.take(corner, axis=0) for corner in self.faces.T)
-        return 0.5 * np.cross(b - a, c - a)
+        return self._measures[0]
 
-    @cached_property
+    @property
     def normals(self) -> np.ndarray:
         """Outward unit normals at the vertices."""
-        return unit(np.column_stack([self._summed(axis) for axis in self.area_vectors.T]))
+        return self._measures[1]
 
-    @cached_property
+    @property
     def vertex_areas(self) -> np.ndarray:
-        return self._summed(np.linalg.norm(self.area_vectors, axis=1)) / 3
+        return self._measures[2]
 
     @property
     def area(self) -> float:
@@ -67,8 +77,31 @@ class Surface:
         values = {name: each[used] for name, each in self.values.items()}
         return Surface(self.vertices[used], (np.cumsum(used) - 1)[faces], values)
 
-    def _summed(self, per_face: np.ndarray) -> np.ndarray:
-        return np.bincount(self.faces.ravel(), np.repeat(per_face, 3), len(self.vertices))
+
+@kernel
+def _measure(
+    points: np.ndarray,
+    faces: np.ndarray,
+    vectors: np.ndarray,
+    normals: np.ndarray,
+    areas: np.ndarray,
+) -> None:
+    for f in range(len(faces)):
+        a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
+        square = 0.0
+        for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            part = (points[b, j] - points[a, j]) * (points[c, k] - points[a, k]) / 2
+            part -= (points[b, k] - points[a, k]) * (points[c, j] - points[a, j]) / 2
+            vectors[f, i] = part
+            square += part * part
+            for corner in (a, b, c):
+                normals[corner, i] += part
+        for corner in (a, b, c):
+            areas[corner] += np.sqrt(square) / 3
+    for v in range(len(normals)):
+        length = np.sqrt(normals[v, 0] ** 2 + normals[v, 1] ** 2 + normals[v, 2] ** 2)
+        for i in range(3):
+            normals[v, i] /= max(length, 1e-300)
 
 
 def joined(surfaces: Sequence[Surface]) -> Surface:

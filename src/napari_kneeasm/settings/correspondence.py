@@ -12,7 +12,7 @@ class CorrespondenceSettings(Settings):
 
     method: Literal["kernel"] = option("kernel", "How the template is warped.")
     template_edge: float = option(
-        1.8,
+        2.0,
         "Edge length at the joint of a template made from the cohort; twice that on the shaft.",
         limits=(1, 8),
         unit="mm",

@@ -1,0 +1,145 @@
+"""Stage 2: one template on every case of a cohort."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_kneeasm.correspondence.match import Match
+from napari_kneeasm.correspondence.matcher import Matcher
+from napari_kneeasm.correspondence.shafts import without_false_ends
+from napari_kneeasm.correspondence.template import first_template, mean_template
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.extraction import label_surfaces
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, read_cohort
+from napari_kneeasm.io.meshes import read_mesh
+from napari_kneeasm.runner.cases import run_cases
+from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.settings.surface import SurfaceSettings
+from napari_kneeasm.steps import Job, Step, Steps
+from napari_kneeasm.structures import BONES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MESH = "bone"  # The structure of a case that is a mesh.
+_TEMPLATE_CASES = 16  # Enough for a mean; more would only cost time and memory.
+
+
+@dataclass(frozen=True, eq=False)
+class Correspondence:
+    """A template, its match on each bone of each case, and why the other cases failed."""
+
+    template: Mapping[str, Surface]
+    cases: Mapping[str, Mapping[str, Match]]
+    failures: Mapping[str, str]
+
+    def table(self) -> "pd.DataFrame":
+        """A row per case and bone."""
+        import pandas as pd
+
+        columns = "case structure residual_mm folded_percent missing_percent mirrored flagged"
+        rows = [
+            (case, name, m.residual, m.folded, 100 * np.mean(~m.seen), m.mirrored, m.flagged)
+            for case, matches in self.cases.items()
+            for name, m in matches.items()
+        ]
+        return pd.DataFrame(rows, columns=columns.split())
+
+
+@Job
+def correspond(
+    cohort: CohortSource,
+    settings: CorrespondenceSettings | None = None,
+    *,
+    template: Surface | Mapping[str, Surface] | str | Path | None = None,
+    executor: Executor | None = None,
+    **changes: Any,
+) -> Steps[Correspondence]:
+    """Warp one template onto every case, from labels or meshes in any pose and of either side.
+
+    Args:
+        cohort: Labels or meshes.
+        template: A mesh, or a mesh per bone, whose vertex order and faces the results keep.
+            One mesh with labels stands for the bone that it fits best. By default, the template
+            is the cohort's own mean.
+    """
+    settings = (settings or CorrespondenceSettings()).changed(**changes)
+    cases = read_cohort(cohort, role="labels")
+    if isinstance(template, str | Path):
+        template = read_mesh(template)
+    if template is None:
+        template = yield from cohort_template(cases, settings, executor)
+    elif isinstance(template, Surface):
+        template = {_name_of(template, cases, settings): template}
+    work = partial(_match_case, Matcher(template, settings))
+    outcomes = yield from run_cases(work, cases, activity="Warping the template", executor=executor)
+    return Correspondence(
+        template,
+        {each.case.id: each.value for each in outcomes if each.value is not None},
+        {each.case.id: str(each.error) for each in outcomes if each.value is None},
+    )
+
+
+def cohort_template(
+    cases: Sequence[Case], settings: CorrespondenceSettings, executor: Executor | None
+) -> Steps[dict[str, Surface]]:
+    """The mean of some of the cases, spread through the cohort."""
+    few = cases[:: -(-len(cases) // _TEMPLATE_CASES)]
+    outcomes = yield from run_cases(case_bones, few, activity="Reading bones", executor=executor)
+    bones = {each.case.id: each.value for each in outcomes if each.value is not None}
+    if not bones:
+        raise InputError(f"case {outcomes[0].case.id}: {outcomes[0].error}")
+    yield Step("Making a template")
+    template = first_template(list(bones.values()), settings.template_edge)
+    work = partial(_match_known, Matcher(template, settings), bones)
+    few = [case for case in few if case.id in bones]
+    warped = yield from run_cases(work, few, activity="Averaging the template", executor=executor)
+    matches = [each.value for each in warped if each.value is not None]
+    good = [each for each in matches if not any(match.flagged for match in each.values())]
+    matches = good if len(good) > 1 else matches
+    return mean_template(template, matches, settings.template_edge) if matches[1:] else template
+
+
+def case_bones(case: Case) -> dict[str, Surface]:
+    """The bone surface that a case shows, from its labels or else its mesh."""
+    return label_bones(case.read_labels()) if case.labels is not None else {MESH: case.read_mesh()}
+
+
+def label_bones(labels: Volume) -> dict[str, Surface]:
+    bones = label_surfaces(labels, SurfaceSettings(), BONES)
+    if not bones:
+        found = ", ".join(map(str, np.unique(labels.array)))
+        raise InputError(f"no bone is labelled: expected 1, 3 or 5, found {found}")
+    return without_false_ends(bones)
+
+
+def _match_case(matcher: Matcher, case: Case) -> dict[str, Match]:
+    return matcher(case_bones(case))
+
+
+def _match_known(
+    matcher: Matcher, bones: Mapping[str, Mapping[str, Surface]], case: Case
+) -> dict[str, Match]:
+    return matcher(bones[case.id])
+
+
+def _name_of(template: Surface, cases: Sequence[Case], settings: CorrespondenceSettings) -> str:
+    """Which structure a lone template stands for, judged on the first case that can be read."""
+    matcher = Matcher({MESH: template}, settings)
+    for case in cases:
+        if case.labels is None:
+            break
+        try:
+            bones = case_bones(case)
+            return min(bones, key=lambda name: matcher({MESH: bones[name]})[MESH].residual)
+        except InputError:
+            continue  # Its own run reports it.
+    return MESH

@@ -1,0 +1,241 @@
+"""The one fitter: the most probable pose and shape, given observations of some vertices.
+
+A vertex reaches the world as pose(joint(mean + modes · coefficients)). The pose is a similarity
+that may mirror. Each bone after the first has a joint, a rigid motion about the knee's pivot.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import about, affine, apply, mirrors, scale_of
+from napari_kneeasm.shape.model import ShapeModel
+
+# The unknowns, in order: the pose's turn, shift and log scale; each joint's turn and shift; modes.
+_POSE, _JOINT = 7, 6
+_JOINT_SD = np.array([0.25] * 3 + [5.0] * 3)  # radians, mm
+_POSE_STEP_SD = np.array([0.5] * 3 + [50.0] * 3)  # Damps steps that observations leave open.
+
+
+@dataclass(frozen=True)
+class Observations:
+    """M statements that a vertex lies on a plane: through `points`, across unit `directions`.
+
+    `weights` are inverse variances, in 1 / mm². Everything is in world coordinates.
+    """
+
+    vertices: np.ndarray
+    points: np.ndarray
+    directions: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def at(cls, vertices: np.ndarray, points: np.ndarray, weights: np.ndarray) -> "Observations":
+        """Vertices seen at points: three planes each."""
+        axes = np.tile(np.eye(3), (len(vertices), 1))
+        return cls(vertices.repeat(3), points.repeat(3, axis=0), axes, weights.repeat(3))
+
+    @classmethod
+    def together(cls, parts: Sequence["Observations"]) -> "Observations":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What a solve may change: each bone's first `modes` modes, or nothing but one `joint`."""
+
+    modes: int | None = None
+    joint: int | None = None
+
+
+EVERYTHING = Freedom()
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One pose and shape of a fitter's model."""
+
+    fitter: "Fitter"
+    pose: np.ndarray
+    joints: np.ndarray
+    """(bones, 6): rotation vector and shift in the model's frame; the first bone's is zero."""
+    coefficients: np.ndarray
+    """In standard deviations: the learned modes, then each bone's extra modes."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.coefficients[: len(self.fitter.model.modes)]
+
+    @property
+    def mirrored(self) -> bool:
+        return mirrors(self.pose)
+
+    @cached_property
+    def hinges(self) -> list[np.ndarray]:
+        """Each bone's joint as a 4 × 4 transform."""
+        turns = Rotation.from_rotvec(self.joints[:, :3]).as_matrix()
+        return [
+            affine(shift=joint[3:]) @ about(turn, self.fitter.pivot)
+            for turn, joint in zip(turns, self.joints, strict=True)
+        ]
+
+    @cached_property
+    def surfaces(self) -> dict[str, Surface]:
+        """Each bone in the world."""
+        surfaces = {}
+        for bone, hinge in zip(self.fitter.bones, self.hinges, strict=True):
+            flat = bone.modes.reshape(3 * len(bone.modes), bone.modes.shape[2])
+            moves = flat @ self.coefficients[bone.columns].astype(np.float32)
+            shaped = Surface(bone.mean.vertices + moves.reshape(-1, 3), bone.mean.faces)
+            surfaces[bone.name] = shaped.transformed(self.pose @ hinge)
+        return surfaces
+
+    @cached_property
+    def vertices(self) -> np.ndarray:
+        return np.vstack([each.vertices for each in self.surfaces.values()])
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return np.vstack([each.normals for each in self.surfaces.values()])
+
+
+@dataclass(frozen=True, eq=False)
+class _Bone:
+    name: str
+    mean: Surface
+    span: slice
+    modes: np.ndarray  # (V, 3, K): learned, then extra.
+    columns: np.ndarray  # (K,) places among the coefficients.
+
+
+class Fitter:
+    """Fits `model`, loosened by (V, 3, K) `extra_modes` per bone, to observations.
+
+    `scale_sd` is the prior's standard deviation of the logarithm of the scale.
+    """
+
+    def __init__(
+        self,
+        model: ShapeModel,
+        extra_modes: Mapping[str, np.ndarray] | None = None,
+        scale_sd: float = 0.15,
+    ) -> None:
+        self.model, self.scale_sd = model, scale_sd
+        self.pivot = _pivot(list(model.bones.values()))
+        self.bones: list[_Bone] = []
+        self.size = learned = len(model.modes)
+        for name, span in model.spans.items():
+            parts = [model.modes[:, span].transpose(1, 2, 0)]
+            if extra_modes:
+                parts.append(extra_modes[name])
+            modes = np.ascontiguousarray(np.concatenate(parts, axis=2), np.float32)
+            start, self.size = self.size, self.size + modes.shape[2] - learned
+            columns = np.r_[:learned, start : self.size]
+            self.bones.append(_Bone(name, model.bones[name], span, modes, columns))
+
+    def start(self, pose: np.ndarray) -> Fit:
+        """The mean shape at `pose`."""
+        return Fit(self, pose, np.zeros((len(self.bones), _JOINT)), np.zeros(self.size))
+
+    def solve(self, observations: Observations, start: Fit, freedom: Freedom = EVERYTHING) -> Fit:
+        """One Gauss–Newton step from `start`: exact for shape, and for pose to first order."""
+        precision, gradient, free = self.equations(observations, start, freedom.modes)
+        if freedom.joint is not None:
+            free = _POSE + _JOINT * freedom.joint + np.arange(_JOINT)
+        factor = cho_factor(precision[np.ix_(free, free)], check_finite=False)
+        step = np.zeros(len(gradient))
+        step[free] = cho_solve(factor, gradient[free], check_finite=False)
+        turn = Rotation.from_rotvec(step[:3]).as_matrix() * np.exp(step[6])
+        return replace(
+            start,
+            pose=start.pose @ affine(shift=step[3:6]) @ about(turn, self.pivot),
+            joints=start.joints + step[_POSE : _POSE + start.joints.size].reshape(-1, _JOINT),
+            coefficients=start.coefficients + step[_POSE + start.joints.size :],
+        )
+
+    def equations(
+        self, observations: Observations, fit: Fit, modes: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The posterior at `fit`: its precision, its log's gradient, and the free unknowns."""
+        joint_sd = np.tile(_JOINT_SD, len(self.bones))
+        prior = np.r_[_POSE_STEP_SD, self.scale_sd, joint_sd, np.ones(self.size)] ** -2.0
+        now = np.r_[np.zeros(6), np.log(scale_of(fit.pose)), fit.joints.ravel(), fit.coefficients]
+        precision, gradient = np.diag(prior), -prior * now
+        free = np.zeros(len(prior), bool)
+        for index, bone in enumerate(self.bones):
+            own = (observations.vertices >= bone.span.start) & (
+                observations.vertices < bone.span.stop
+            )
+            own = np.flatnonzero(own & (observations.weights > 0))
+            vertices, directions = observations.vertices[own], observations.directions[own]
+            root = np.sqrt(observations.weights[own])
+            rows, unknowns = self.slopes(fit, index, vertices, directions * root[:, None], modes)
+            misses = np.einsum(
+                "mi,mi->m", observations.points[own] - fit.vertices[vertices], directions
+            )
+            precision[np.ix_(unknowns, unknowns)] += rows.T @ rows
+            gradient[unknowns] += (root * misses).astype(np.float32) @ rows
+            free[unknowns] = True
+        # Single-precision sums can leave the matrix a hair short of positive definite.
+        precision[np.diag_indices_from(precision)] *= 1 + 1e-5
+        return precision, gradient, np.flatnonzero(free)
+
+    def slopes(
+        self,
+        fit: Fit,
+        index: int,
+        vertices: np.ndarray,
+        directions: np.ndarray,
+        modes: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How far vertices of bone `index` move along world `directions` per unit of each unknown.
+
+        Returns the (M, U) slopes and the (U,) places of those unknowns.
+        """
+        bone = self.bones[index]
+        pulls = directions @ fit.pose[:3, :3]
+        arms = apply(np.linalg.inv(fit.pose), fit.vertices[vertices]) - self.pivot
+        rigid = [np.cross(arms, pulls), pulls, np.einsum("mi,mi->m", arms, pulls)[:, None]]
+        unknowns = np.arange(_POSE)
+        if index:
+            rigid += [np.cross(arms - fit.joints[index, 3:], pulls), pulls]
+            unknowns = np.r_[unknowns, _POSE + _JOINT * index + np.arange(_JOINT)]
+        columns = bone.columns[:modes]
+        rows = np.empty((len(vertices), len(unknowns) + len(columns)), np.float32)
+        rows[:, : len(unknowns)] = np.hstack(rigid)
+        local = (pulls @ fit.hinges[index][:3, :3]).astype(np.float32)
+        _project_modes(
+            bone.modes, (vertices - bone.span.start).astype(np.int64), local, len(unknowns), rows
+        )
+        return rows, np.r_[unknowns, _POSE + fit.joints.size + columns]
+
+
+@kernel
+def _project_modes(
+    modes: np.ndarray, vertices: np.ndarray, directions: np.ndarray, first: int, rows: np.ndarray
+) -> None:
+    for m in range(len(vertices)):
+        x, y, z = directions[m, 0], directions[m, 1], directions[m, 2]
+        own, row = modes[vertices[m]], rows[m, first:]
+        for k in range(len(row)):
+            row[k] = x * own[0, k] + y * own[1, k] + z * own[2, k]
+
+
+def _pivot(bones: Sequence[Surface]) -> np.ndarray:
+    """Where the normals of the first bone meet, next to the second: the condyles' centre."""
+    first = bones[0]
+    if len(bones) == 1:
+        return first.centre
+    gaps = cKDTree(bones[1].vertices[::8]).query(first.vertices[::4])[0]
+    near = 4 * np.flatnonzero(gaps < gaps.min() + 20)
+    normals, points = first.normals[near], first.vertices[near]
+    across = np.eye(3) * 1.001 - normals[:, :, None] * normals[:, None, :]
+    return np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, points))
