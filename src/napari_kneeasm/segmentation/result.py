@@ -8,7 +8,10 @@ import numpy as np
 
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.cases import Side
 from napari_kneeasm.settings.search import SearchSettings
+
+Status = Literal["ok", "review", "failed"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +35,9 @@ class Segmentation:
     labels: Volume
     surfaces: Mapping[str, Surface]
     scores: np.ndarray
-    side: Literal["left", "right", "unknown"]
+    side: Side
     confidence: float
-    status: Literal["ok", "review", "failed"]
+    status: Status
     boundary: str
     estimated: tuple[str, ...]
     notes: tuple[str, ...]

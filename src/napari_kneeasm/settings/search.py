@@ -19,4 +19,10 @@ class SearchSettings(Settings):
         "Where bone ends, for a model trained on simulated scans such as the starter. "
         "A model trained with images follows its own labels.",
     )
-    iterations: int = option(4, "Iterations at each scale.", limits=(1, 50))
+    iterations: int = option(3, "Iterations at each scale.", limits=(1, 50))
+    flexibility: float = option(
+        1.0,
+        "How far the surface may leave the learned shapes; 0 keeps it to them.",
+        limits=(0, 3),
+    )
+    refinements: int = option(2, "Free-form passes at the end.", limits=(0, 10))

@@ -1,0 +1,101 @@
+"""The question that every boundary cost answers: where along these lines is the surface?"""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.sampling import binned
+from napari_kneeasm.geometry.volume import Volume
+
+_LEAST_EXTENT, _MOST_EXTENT = 15, 1500  # mm
+
+
+class Scan:
+    """A scan's intensities from zero up, without NaN or stray bright voxels, at any coarseness."""
+
+    def __init__(self, volume: Volume) -> None:
+        extent = volume.spacing * volume.shape
+        if min(volume.shape) < 2 or extent.min() < _LEAST_EXTENT or extent.max() > _MOST_EXTENT:
+            size = " × ".join(f"{each:.3g}" for each in extent)
+            raise InputError(
+                f"the scan measures {size} mm, which is no knee scan; check its spacing"
+            )
+        array = np.array(volume.array, np.float32, order="C")
+        some = array.ravel()[:: array.size // 100_003 * 2 + 1]
+        some = some[np.isfinite(some)]
+        low, high = np.percentile(some, [0.1, 99.9]) if len(some) else (0, 0)
+        _rescale(array.ravel(), np.float32(low), np.float32(1 / (high - low) if high > low else 0))
+        self.volume = volume.with_array(array)
+        self._coarser: dict[float, Volume] = {}
+
+    def at(self, size: float) -> Volume:
+        """With voxels of about `size` mm, or as they are if they are larger."""
+        if size not in self._coarser:
+            self._coarser[size] = binned(self.volume, size)
+        return self._coarser[size]
+
+
+@kernel
+def _rescale(values: np.ndarray, low: np.float32, gain: np.float32) -> None:
+    for i in range(len(values)):
+        value = (values[i] - low) * gain
+        values[i] = min(value, np.float32(1.5)) if value > 0 else np.float32(0)
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Lines through (M, 3) `points` along unit `normals`, for the model's (M,) `vertices`.
+
+    `turn` is the 3 × 3 rotation, perhaps with a mirror, from the model's frame to the world.
+    """
+
+    vertices: np.ndarray
+    points: np.ndarray
+    normals: np.ndarray
+    turn: np.ndarray
+
+    def moved(self, offsets: np.ndarray) -> "Probes":
+        return replace(self, points=self.points + offsets[:, None] * self.normals)
+
+
+@dataclass(frozen=True)
+class Belief:
+    """(M, B) probabilities of (B,) evenly spaced `values` in mm; what is left of 1 is "none"."""
+
+    values: np.ndarray
+    probabilities: np.ndarray = field(repr=False)
+
+    def near(self, centres: np.ndarray, window: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The probability, mean and variance within a Gaussian `window` about (M,) `centres`."""
+        values = self.values.astype(np.float32)
+        apart = (values - centres[:, None].astype(np.float32)) / np.float32(window)
+        weights = self.probabilities * np.exp(np.maximum(-0.5 * apart**2, -30))
+        mass = weights.sum(axis=1) + 1e-20
+        mean = weights @ values / mass
+        return mass, mean, np.maximum(weights @ values**2 / mass - mean**2, 0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The boundary's offset along each probe, and the thickness of the cartilage on it."""
+
+    boundary: Belief
+    thickness: Belief | None = None
+
+
+class Appearance(Protocol):
+    """A boundary cost."""
+
+    @property
+    def levels(self) -> int:
+        """How many scales it has; level 0 is the coarsest."""
+
+    def look(self, scan: Scan, probes: Probes, level: int, boundary: str) -> Evidence: ...
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    weights = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
+    return weights / weights.sum(axis=1, keepdims=True)

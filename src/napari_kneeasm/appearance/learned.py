@@ -1,0 +1,36 @@
+"""The learned boundary cost: one network per scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kneeasm.appearance.evidence import Belief, Evidence, Probes, Scan, softmax
+from napari_kneeasm.appearance.network import Network
+from napari_kneeasm.appearance.patches import LEVELS, patches
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedAppearance:
+    """Networks, and the (N, C) place code of each of the model's vertices.
+
+    `habit` is the head that real labels have retrained, which then answers for every boundary.
+    """
+
+    networks: Sequence[Network]
+    places: np.ndarray
+    habit: str | None = None
+
+    @property
+    def levels(self) -> int:
+        return len(self.networks)
+
+    def look(self, scan: Scan, probes: Probes, level: int, boundary: str) -> Evidence:
+        layout = LEVELS[level]
+        outputs = self.networks[level](patches(scan, probes, layout, self.places))
+
+        def belief(head: str) -> Belief:
+            return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])
+
+        thickness = belief("thickness") if "thickness" in layout.heads else None
+        return Evidence(belief(self.habit or boundary), thickness)

@@ -1,0 +1,49 @@
+"""Keep bones and cartilages from passing through each other."""
+
+from collections.abc import Mapping
+from itertools import permutations
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.segmentation.cartilage import covered, tidy
+
+_DEEPEST = 6.0  # mm of overlap that is looked for.
+
+
+def depths_inside(points: np.ndarray, other: Surface) -> np.ndarray:
+    """How far `points` lie inside `other`, by the plane at its nearest vertex; 0 outside."""
+    tree = cKDTree(other.vertices, balanced_tree=False)
+    gaps, nearest = tree.query(points, distance_upper_bound=_DEEPEST)
+    near = np.isfinite(gaps)
+    nearest, depths = nearest[near], np.zeros(len(points))
+    depths[near] = np.einsum(
+        "ni,ni->n", other.vertices[nearest] - points[near], other.normals[nearest]
+    )
+    return np.maximum(depths, 0)
+
+
+def separated(bones: Mapping[str, Surface]) -> dict[str, Surface]:
+    """Where bones overlap, each gives way by half; then so does their cartilage (`thickness`)."""
+    bones = dict(bones)
+    for share in (0.5, 1.0):
+        depths = _overlaps(bones)
+        if not any(each.any() for each in depths.values()):
+            break
+        bones = {name: covered(bone, -share * depths[name]) for name, bone in bones.items()}
+    layers = {name: b.values["thickness"] for name, b in bones.items() if "thickness" in b.values}
+    for share in (0.5, 0.7) if layers else ():
+        outer = {name: covered(bones[name], layer) for name, layer in layers.items()}
+        depths = _overlaps(bones | outer)
+        layers = {name: tidy(layer - share * depths[name]) for name, layer in layers.items()}
+    return bones | {name: bones[name].with_values(thickness=each) for name, each in layers.items()}
+
+
+def _overlaps(surfaces: Mapping[str, Surface]) -> dict[str, np.ndarray]:
+    depths = {name: np.zeros(len(each.vertices)) for name, each in surfaces.items()}
+    for own, other in permutations(surfaces, 2):
+        depths[own] = np.maximum(
+            depths[own], depths_inside(surfaces[own].vertices, surfaces[other])
+        )
+    return depths

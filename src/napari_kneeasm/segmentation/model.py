@@ -1,0 +1,163 @@
+"""A knee model: shape, and whichever of appearance and cartilage it has; and its file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_kneeasm.appearance.learned import LearnedAppearance
+from napari_kneeasm.appearance.network import Network
+from napari_kneeasm.appearance.patches import place_codes
+from napari_kneeasm.appearance.profiles import ProfileAppearance
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.io.archive import read_archive, write_archive
+from napari_kneeasm.segmentation.cartilage import CartilageModel
+from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.settings.training import TrainingSettings
+from napari_kneeasm.shape.model import ShapeModel
+from napari_kneeasm.structures import CARTILAGE_OF, LABELS
+
+STARTER = Path(__file__).parents[1] / "models" / "starter.kneeasm"
+
+
+@dataclass(frozen=True, eq=False)
+class KneeModel:
+    """What training gives and segmenting takes.
+
+    A model of knee bones is a right knee, upright in LPS, with the joint at the origin.
+
+    Attributes:
+        appearance: None for a model from meshes, which cannot segment.
+        search: The defaults for applying the model.
+        provenance: Lines for people, such as the number of cases and the data's credit.
+    """
+
+    shape: ShapeModel
+    appearance: LearnedAppearance | ProfileAppearance | None = None
+    cartilage: CartilageModel | None = None
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    provenance: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        cartilages = [CARTILAGE_OF[bone] for bone in self.cartilage.bones] if self.cartilage else []
+        return tuple(sorted([*self.shape.bones, *cartilages], key=lambda n: LABELS.get(n, 0)))
+
+    @property
+    def follows_labels(self) -> bool:
+        """Whether it learned its boundary from real images, so that `boundary` has no say."""
+        return not isinstance(self.appearance, LearnedAppearance) or bool(self.appearance.habit)
+
+    def summary(self) -> dict[str, str]:
+        shape = self.shape
+        source = "real images" if self.follows_labels else "simulated images"
+        cost = "profile statistics" if isinstance(self.appearance, ProfileAppearance) else "network"
+        return {
+            "structures": ", ".join(self.structures),
+            "vertices": f"{len(shape.mean.vertices):,}",
+            "modes": f"{len(shape.modes)}, with {shape.explained.sum():.1%} of the variance",
+            "boundary cost": f"{cost}, from {source}" if self.appearance else "none: shape only",
+            **self.provenance,
+        }
+
+    def save(self, path: str | Path) -> None:
+        write_archive(path, *_packed(self))
+
+
+def load_model(model: KneeModel | str | Path | None = None) -> KneeModel:
+    """The model in a `.kneeasm` file; without one, the starter model."""
+    if model is None:
+        return _starter()
+    if isinstance(model, KneeModel):
+        return model
+    manifest, arrays = read_archive(model)
+    try:
+        return _unpacked(manifest, arrays)
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        raise InputError(f"{model}: not a whole model ({type(error).__name__}: {error})") from error
+
+
+@cache
+def _starter() -> KneeModel:
+    return load_model(STARTER)
+
+
+def _packed(model: KneeModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    shape, appearance = model.shape, model.appearance
+    parts: dict[str, Any] = {
+        "shape": {"bones": list(shape.bones), "total_variance": shape.total_variance}
+    }
+    arrays = {"shape.modes": shape.modes, "shape.variances": shape.variances}
+    for index, bone in enumerate(shape.bones.values()):
+        arrays |= {f"shape.{index}.vertices": bone.vertices, f"shape.{index}.faces": bone.faces}
+    if model.cartilage:
+        parts["cartilage"] = {"bones": model.cartilage.bones}
+        arrays |= {"cartilage.mean": model.cartilage.mean, "cartilage.modes": model.cartilage.modes}
+    if isinstance(appearance, LearnedAppearance):
+        depths = [len(network.layers) for network in appearance.networks]
+        parts["network"] = {"depths": depths, "habit": appearance.habit}
+        for level, network in enumerate(appearance.networks):
+            arrays |= {f"network.{level}.{i}": layer for i, layer in enumerate(network.layers)}
+    elif appearance:
+        parts["profiles"] = {"kind": appearance.kind}
+        arrays |= {f"profiles.{name}": getattr(appearance, name) for name in _PROFILE_ARRAYS}
+    settings = {"training": model.training.as_dict(), "search": model.search.as_dict()}
+    return {"parts": parts, "settings": settings, "provenance": dict(model.provenance)}, arrays
+
+
+_PROFILE_ARRAYS = ("patch_of", "means", "whitening")
+
+
+def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> KneeModel:
+    parts = manifest["parts"]
+    bones = {
+        name: Surface(arrays[f"shape.{index}.vertices"], arrays[f"shape.{index}.faces"])
+        for index, name in enumerate(parts["shape"]["bones"])
+    }
+    total = float(parts["shape"]["total_variance"])
+    shape = ShapeModel(bones, arrays["shape.modes"], arrays["shape.variances"], total)
+    cartilage = None
+    if "cartilage" in parts:
+        covered = tuple(parts["cartilage"]["bones"])
+        cartilage = CartilageModel(covered, arrays["cartilage.mean"], arrays["cartilage.modes"])
+    _check(shape, cartilage, arrays)
+    appearance: LearnedAppearance | ProfileAppearance | None = None
+    if "network" in parts:
+        networks = [
+            Network([arrays[f"network.{level}.{i}"] for i in range(depth)])
+            for level, depth in enumerate(parts["network"]["depths"])
+        ]
+        appearance = LearnedAppearance(networks, place_codes(bones), parts["network"]["habit"])
+    elif "profiles" in parts:
+        patch_of, means, whitening = (arrays[f"profiles.{name}"] for name in _PROFILE_ARRAYS)
+        appearance = ProfileAppearance(patch_of, means, whitening, parts["profiles"]["kind"])
+    return KneeModel(
+        shape,
+        appearance,
+        cartilage,
+        TrainingSettings().changed(**manifest["settings"]["training"]),
+        SearchSettings().changed(**manifest["settings"]["search"]),
+        {str(key): str(value) for key, value in manifest["provenance"].items()},
+    )
+
+
+def _check(
+    shape: ShapeModel, cartilage: CartilageModel | None, arrays: Mapping[str, np.ndarray]
+) -> None:
+    """Kernels trust their indices, so a file's must be checked before any of them runs."""
+    if not all(np.isfinite(each).all() for each in arrays.values()):
+        raise ValueError("it holds numbers that are not finite")
+    for bone in shape.bones.values():
+        triples = bone.vertices.shape[1:] == bone.faces.shape[1:] == (3,)
+        if not (triples and 0 <= bone.faces.min() <= bone.faces.max() < len(bone.vertices)):
+            raise ValueError("its faces do not fit its vertices")
+    count = len(shape.mean.vertices)
+    if shape.modes.shape != (len(shape.variances), count, 3):
+        raise ValueError("its modes do not fit its vertices")
+    if cartilage and not cartilage.mean.shape == cartilage.modes.shape[1:] == (count,):
+        raise ValueError("its cartilage does not fit its vertices")

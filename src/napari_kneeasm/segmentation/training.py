@@ -1,0 +1,177 @@
+"""Stage 3: learn a model from a cohort."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from napari_kneeasm.appearance.learned import LearnedAppearance
+from napari_kneeasm.appearance.patches import place_codes
+from napari_kneeasm.appearance.profiles import ProfileAppearance, learn_profiles
+from napari_kneeasm.correspondence.cohort import cohort_template
+from napari_kneeasm.correspondence.matcher import Matcher
+from napari_kneeasm.correspondence.shafts import lengthened
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, read_cohort
+from napari_kneeasm.runner.cases import run_all
+from napari_kneeasm.segmentation.cartilage import CartilageModel, learn_cartilage
+from napari_kneeasm.segmentation.examples import Example, study
+from napari_kneeasm.segmentation.model import KneeModel, load_model
+from napari_kneeasm.segmentation.teaching import from_images, from_simulation
+from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.settings.training import TrainingSettings
+from napari_kneeasm.shape.learning import adapt_shape, learn_shape
+from napari_kneeasm.shape.model import ShapeModel
+from napari_kneeasm.shape.procrustes import best_similarity
+from napari_kneeasm.steps import Job, Step, Steps
+
+log = logging.getLogger(__name__)
+
+_SHAFTED_LENGTH = 170  # mm; enough to leave any knee scan's field of view.
+_PROBES_PER_CASE, _MOST_PROBES = 10_000, 200_000
+
+
+@Job
+def train(
+    cohort: CohortSource,
+    settings: TrainingSettings | None = None,
+    *,
+    executor: Executor | None = None,
+    **changes: Any,
+) -> Steps[KneeModel]:
+    """Learn a model of whichever bones and cartilages `cohort` labels.
+
+    Images with labels, or labels alone, give a model that segments; meshes give a shape model.
+    """
+    settings = (settings or TrainingSettings()).changed(**changes)
+    cases = read_cohort(cohort, role="labels")
+    images = sum(case.image is not None for case in cases)
+    adapting = settings.base == "starter" and images > 0
+    _check(cases, settings, adapting)
+    if adapting:
+        template = load_model().shape.bones
+    else:
+        template = yield from cohort_template(cases, settings, executor)
+        template = _standardised(template, settings) if cases[0].labels is not None else template
+    probes = min(_PROBES_PER_CASE, _MOST_PROBES // max(images, 1))
+    work = partial(study, Matcher(template, settings), settings, probes)
+    examples = yield from run_all(work, cases, activity="Warping the template", executor=executor)
+
+    yield Step("Learning the shapes")
+    model = _adapted(examples, settings) if adapting else _learned(examples, template, settings)
+    model = replace(model, provenance=_provenance(cases, examples, settings))
+    if cases[0].labels is None:
+        return model
+    appearance = yield from _appearance(model, examples, template, executor)
+    return replace(model, appearance=appearance)
+
+
+def _check(cases: Sequence[Case], settings: TrainingSettings, adapting: bool) -> None:
+    labelled = any(case.labels is not None or case.image is not None for case in cases)
+    for case in cases:
+        if labelled and case.labels is None:
+            raise InputError(f"case {case.id}: it has no labels to learn from")
+    if len(cases) < 2 and not adapting:
+        raise InputError(
+            f"case {cases[0].id} is the only one, but a shape model needs at least 2 "
+            "(one is enough with its image, to adapt the starter)"
+        )
+    if labelled and settings.cost == "profiles" and all(case.image is None for case in cases):
+        raise InputError("profile statistics need images, but this cohort has labels alone")
+
+
+def _standardised(
+    template: Mapping[str, Surface], settings: TrainingSettings
+) -> dict[str, Surface]:
+    """As a right knee in the starter's frame, whatever the headers said, with long shafts."""
+    name, bone = next(iter(template.items()))
+    guide = load_model().shape.bones[name]
+    match = Matcher({name: guide}, CorrespondenceSettings())({name: bone})[name]
+    side = affine(np.diag([-1 if match.mirrored else 1, 1, 1]))
+    own = match.surface.transformed(side).vertices
+    move = best_similarity(own, guide.vertices, match.seen * guide.vertex_areas, scale=False) @ side
+    step = 2.2 * settings.template_edge
+    return {
+        name: lengthened(bone.transformed(move), 0 if name == "patella" else _SHAFTED_LENGTH, step)
+        for name, bone in template.items()
+    }
+
+
+def _columns(examples: Sequence[Example]) -> list[np.ndarray]:
+    return [
+        np.array([getattr(e, name) for e in examples]) for name in ("shape", "seen", "thickness")
+    ]
+
+
+def _learned(
+    examples: Sequence[Example], template: Mapping[str, Surface], settings: TrainingSettings
+) -> KneeModel:
+    shapes, seen, thickness = _columns(examples)
+    shape = learn_shape(shapes, seen, ShapeModel.rigid(template), keep_size=settings.keep_size)
+    shape = shape.keeping(settings.variance_kept / 100)
+    return KneeModel(shape, None, learn_cartilage(thickness, shape), settings)
+
+
+def _adapted(examples: Sequence[Example], settings: TrainingSettings) -> KneeModel:
+    """The starter with the examples mixed in, less the structures that they never label."""
+    starter = load_model()
+    shapes, seen, thickness = _columns(examples)
+    bones = [name for name, span in starter.shape.spans.items() if seen[:, span].any()]
+    rows = starter.shape.rows(bones)
+    shape = starter.shape.only(bones)
+    shape = adapt_shape(shapes[:, rows], seen[:, rows], shape, keep_size=settings.keep_size)
+    told = ~np.isnan(thickness[:, rows])
+    covered = tuple(name for name, span in shape.spans.items() if told[:, span].any())
+    cartilage = None
+    if covered and starter.cartilage:
+        total = np.nansum(thickness[:, rows], axis=0) + 3 * starter.cartilage.mean[rows]
+        mean = total / (told.sum(axis=0) + 3) * np.isin(rows, starter.shape.rows(covered))
+        cartilage = CartilageModel(covered, mean, starter.cartilage.modes[:, rows])
+    return KneeModel(shape.keeping(settings.variance_kept / 100), None, cartilage, settings)
+
+
+def _appearance(
+    model: KneeModel,
+    examples: Sequence[Example],
+    template: Mapping[str, Surface],
+    executor: Executor | None,
+) -> Steps[LearnedAppearance | ProfileAppearance]:
+    settings = model.training
+    if settings.cost == "profiles":
+        rows = ShapeModel.rigid(template).rows(model.shape.bones)
+        sampled = [each.profiles for each in examples if each.profiles]
+        cases = [(np.searchsorted(rows, vertices), grey) for vertices, grey in sampled]
+        return learn_profiles(model.shape.mean, cases, settings.profile)
+    starter, habit = load_model().appearance, None
+    if settings.base == "starter" and isinstance(starter, LearnedAppearance):
+        networks = starter.networks
+    else:
+        networks = yield from from_simulation(model, examples, executor)
+    if any(each.lessons for each in examples):
+        networks, habit = yield from from_images(networks, examples, settings, executor)
+    return LearnedAppearance(networks, place_codes(model.shape.bones), habit)
+
+
+def _provenance(
+    cases: Sequence[Case], examples: Sequence[Example], settings: TrainingSettings
+) -> dict[str, str]:
+    flagged = [case.id for case, each in zip(cases, examples, strict=True) if each.flagged]
+    if flagged:
+        log.warning("The template fits these cases poorly; look at them: %s", ", ".join(flagged))
+    subjects, images = {case.subject for case in cases}, sum(c.image is not None for c in cases)
+    lines = {
+        "cases": f"{len(cases)} of {len(subjects)} subjects; {images} with images",
+        "poorly fitted cases": str(len(flagged)),
+        "made by": f"napari-kneeasm {version('napari-kneeasm')}",
+    }
+    if settings.base == "starter" and cases[0].labels is not None:
+        lines["builds on"] = "the starter model. " + load_model().provenance.get("credit", "")
+    return lines
