@@ -78,7 +78,7 @@ def settings_options(*kinds: type[Settings]) -> Any:
         (name, Annotated[each.type | None, _parameter(each)], field(default=None))
         for name, each in options.items()
     ]
-    namespace = {"kinds": kinds}
+    namespace = {"kinds": kinds, "__module__": __name__}
     made = make_dataclass(
         "Options", fields, bases=(_Given,), namespace=namespace, frozen=True, kw_only=True
     )
