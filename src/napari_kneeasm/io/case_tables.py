@@ -31,6 +31,8 @@ def read_case_table(path: Path) -> list[Case]:
                     raise InputError(f"case {case.id} is listed twice")
             except InputError as error:
                 raise InputError(f"line {line}: {error}") from error
+        if not cases:
+            raise InputError("it lists no cases")
         return list(cases.values())
 
 

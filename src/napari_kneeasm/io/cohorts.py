@@ -14,7 +14,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.case_tables import ROLES, read_case_table
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.files import PathLike, reading
-from napari_kneeasm.io.folders import Found, grouped, identify, search
+from napari_kneeasm.io.folders import Found, grouped, home_of, identify, search
 from napari_kneeasm.io.labels import Numbering, parse_numbering
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def read_cohort(
             listed = _folder_cases(table.parent, rows, role, only_listed=path.is_file())
             for case in listed:
                 for part, file in _files(case).items():
-                    found.append(Found(file, part, case.id, table.parent))
+                    found.append(Found(file, part, case.id, home_of(table.parent)))
                     described[file] = case
     for name, files in grouped(found).items():
         row = next((described[each] for each in files.values() if each in described), Case(name))

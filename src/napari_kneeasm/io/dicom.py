@@ -1,5 +1,6 @@
 """DICOM series. Only geometry and voxels are kept, so nothing names the patient."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom.pixels import pixel_array
+from pydicom.uid import ImplicitVRLittleEndian, MRImageStorage
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine
@@ -20,6 +22,7 @@ from napari_kneeasm.io.limits import check_limit
 from napari_kneeasm.io.volumes import files_of, is_dicom
 
 FEWEST_SLICES = 6
+_OTHER_PARTS = "HEAD|BRAIN|NECK|SPINE|CHEST|BREAST|HEART|ABDOMEN|PELVIS|SHOULDER|ELBOW|WRIST|HAND"
 
 # pydicom's warnings quote header values, which may identify the patient.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -36,6 +39,7 @@ class Slice:
     echo: float
     kind: tuple[str, ...]
     modality: str
+    body_part: str
     size: tuple[int, int]
     position: np.ndarray
     orientation: np.ndarray
@@ -70,6 +74,8 @@ class Series:
             return "a localiser"
         if first.modality not in ("MR", "CT", "OT", ""):
             return "not a scan"
+        if re.search(_OTHER_PARTS, first.body_part) and "KNEE" not in first.body_part:
+            return "another body part"
         return "too few slices" if len(self.slices) < FEWEST_SLICES else ""
 
     def __str__(self) -> str:
@@ -116,7 +122,7 @@ def _slices(file: Path) -> Iterator[Slice]:
     with reading(file):
         data = pydicom.dcmread(file, stop_before_pixels=True, force=True)
         if "Rows" not in data:
-            if data.file_meta.get("MediaStorageSOPClassUID") == pydicom.uid.MRImageStorage:
+            if not data or data.file_meta.get("MediaStorageSOPClassUID") == MRImageStorage:
                 raise InputError("the file is cut short")
             return
         frames = data.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
@@ -134,6 +140,7 @@ def _slices(file: Path) -> Iterator[Slice]:
                 echo=float(np.sum(_tag(tags, "EffectiveEchoTime", "EchoTime", "EchoNumbers") or 0)),
                 kind=tuple(map(str, np.atleast_1d(_tag(tags, "FrameType", "ImageType") or []))),
                 modality=str(data.get("Modality") or ""),
+                body_part=str(data.get("BodyPartExamined") or "").upper(),
                 size=(data.Columns, data.Rows),
                 position=np.array(_tag(tags, "ImagePositionPatient") or [], float),
                 orientation=np.array(_tag(tags, "ImageOrientationPatient") or [], float),
@@ -200,7 +207,7 @@ def _frames(first: Slice) -> np.ndarray:
     else:
         data = pydicom.dcmread(first.file, force=True)
         if "TransferSyntaxUID" not in data.file_meta:
-            data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+            data.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
         pixels = pixel_array(data)
     if pixels.shape[-2:] != first.size[::-1]:
         raise InputError("its pixels are colours, not grey values")

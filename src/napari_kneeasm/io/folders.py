@@ -46,6 +46,12 @@ def identify(path: Path, role: str) -> Found:
     return Found(path, role, name, home)
 
 
+def home_of(folder: Path) -> Path:
+    """The cohort's folder, which parallel image and label folders share."""
+    folder = folder.absolute()
+    return folder.parent if _FOLDER.fullmatch(folder.name) else folder
+
+
 def search(folder: Path, role: str) -> Iterator[Found]:
     """What a folder holds. Its other subfolders are searched only if it holds no cases itself."""
     entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))

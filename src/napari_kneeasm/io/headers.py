@@ -18,11 +18,9 @@ def text_header(path: Path) -> dict[str, str]:
 
 
 def data_files(path: Path) -> list[Path]:
-    """The separate file of voxels that a header points at, if it names just one."""
+    """The separate file of voxels that a header points at, if any."""
     if not extension(path, DETACHED_HEADERS):
         return []
     fields = text_header(path)
     name = fields.get("elementdatafile") or fields.get("data file") or fields.get("datafile")
-    if not name or re.fullmatch(r"LOCAL|LIST( .*)?|.*%\d*d.* \d+.*", name):
-        return []
-    return [path.parent / name]
+    return [path.parent / name] if name and name.upper() != "LOCAL" else []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine
@@ -44,8 +45,12 @@ def native_errors() -> Iterator[None]:
 
 
 def read_itk(path: Path) -> Volume:
-    if missing := [each for each in data_files(path) if not each.is_file()]:
-        raise InputError(f"its voxels' file {missing[0].name!r} is missing")
+    for each in data_files(path):
+        # ITK takes these for lists of files, and reads those that are missing as noise.
+        if "%" in each.name or each.name.startswith("LIST"):
+            raise InputError(f"its voxels are in a list of files ({each.name!r}); save it as one")
+        if not each.is_file():
+            raise InputError(f"its voxels' file {each.name!r} is missing")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO(_image_io(path))
@@ -59,6 +64,8 @@ def read_itk(path: Path) -> Volume:
         raise InputError("its header gives no voxel size")
     with native_errors():
         image = reader.Execute()
+    if text_header(path).get("encoding") in ("gz", "gzip"):
+        _verify_gzip(path, sitk.GetArrayViewFromImage(image).nbytes)
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     array, header = flattened(sitk.GetArrayFromImage(image).reshape(*shape, layers), fields)
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
@@ -74,14 +81,28 @@ def write_itk(volume: Volume, path: Path) -> None:
     if kind == ".seg.nrrd":
         for key, value in segment_fields(volume.array).items():
             image.SetMetaData(key, value)
-    lower_case = path.with_suffix(path.suffix.lower())
+    # The voxels' file is named after this one, and headers cannot hold every name.
+    stem = re.sub("^(?=[=: ]|LIST)", "_", path.stem).replace("%", "_percent_")
+    plain = path.with_name(stem + path.suffix.lower())
     compress = kind in (".mha", ".nrrd", ".seg.nrrd")
     try:
         with native_errors():
-            sitk.WriteImage(image, str(lower_case), compress, 1, imageIO=_image_io(path))
+            sitk.WriteImage(image, str(plain), compress, 1, imageIO=_image_io(path))
+            if _image_io(path) == "NrrdImageIO":  # Its writer does not notice a full disk.
+                sitk.ReadImage(str(plain), imageIO=_image_io(path))
     except InputError as error:
         raise OSError(0, "the disk may be full") from error
-    lower_case.replace(path)
+    plain.replace(path)
+
+
+def _verify_gzip(path: Path, size: int) -> None:
+    """NRRD's reader stops short of the checksum."""
+    detached = data_files(path)
+    with (detached[0] if detached else path).open("rb") as file:
+        while not detached and file.readline().strip():
+            pass
+        with igzip.IGzipFile(fileobj=file) as voxels:
+            voxels.read(size + 1)
 
 
 def _image_io(path: Path) -> str:

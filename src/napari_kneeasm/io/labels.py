@@ -28,7 +28,7 @@ _ADVICE = "say which is which, as in --labels femur=5,tibia=6"
 def parse_numbering(numbering: Numbering) -> dict[str, tuple[int, ...]]:
     """Each structure's values, from a mapping or from text such as "femur=1+7,tibia=3"."""
     if not isinstance(numbering, str):
-        values = {name: np.ravel(np.array(each)) for name, each in numbering.items()}
+        values = {name: v if isinstance(v, Iterable) else [v] for name, v in numbering.items()}
         numbering = ",".join(f"{name}={'+'.join(map(str, each))}" for name, each in values.items())
     parsed: dict[str, tuple[int, ...]] = {}
     for part in numbering.strip(" ,").split(","):

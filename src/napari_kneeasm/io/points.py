@@ -104,6 +104,8 @@ def _rows(path: Path) -> list[_Point]:
         raise InputError("a table of points needs columns named x, y and z")
     points = []
     for line, row in table.records().items():
+        if row.get("defined") == "0":  # Slicer lists points that are not placed yet.
+            continue
         place = [number(row[axis]) for axis in axes]
         if None in place:
             axis = axes[place.index(None)]

@@ -87,7 +87,7 @@ def _width(table: Table) -> int:
 
 
 def _read(cell: str) -> str:
-    cell = cell.strip()
+    cell = re.sub(r'^="(.*)"$', r"\1", cell.strip())  # How spreadsheets are made to keep 007.
     return cell[1:] if re.match("'" + _FORMULA, cell) else cell
 
 

@@ -67,9 +67,11 @@ def files_of(path: Path) -> list[Path]:
 
 
 def is_dicom(path: Path) -> bool:
-    """Whether a file has DICOM's marker, or starts with a DICOM element as old files do."""
+    """Whether a file is named as DICOM, has its marker, or starts as old DICOM files do."""
     if extension(path) or path.name.startswith("."):
         return False
+    if path.suffix.lower() == ".dcm":
+        return True
     with path.open("rb") as file:
         start = file.read(132)
     old = start[:2] == b"\x08\0" and path.suffix.lower() not in (".raw", ".zraw")

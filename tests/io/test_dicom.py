@@ -1,0 +1,172 @@
+import logging
+import os
+
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from pydicom import uid
+
+from napari_kneeasm.batch.surfaces import surface_cohort
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.cohorts import read_cohort
+from napari_kneeasm.io.volumes import format_of, read_volume, write_volume
+
+PATIENT = {"PatientName": "Doe^Jane", "PatientID": "MRN4711"}
+
+
+def dataset(**tags):
+    data = pydicom.Dataset()
+    data.update(tags)
+    return data
+
+
+def save(data, path):
+    data.update(
+        {"SOPClassUID": uid.MRImageStorage, "SOPInstanceUID": uid.generate_uid(), **PATIENT}
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data.save_as(path, enforce_file_format=True)
+
+
+def geometry(volume, index, jitter=0.0):
+    axes = volume.affine[:3, :3] / volume.spacing
+    return {
+        "ImagePositionPatient": (volume.to_world([index, 0, 0]) + jitter).round(5).tolist(),
+        "ImageOrientationPatient": np.r_[axes[:, 2], axes[:, 1]].round(6).tolist(),
+        "PixelSpacing": volume.spacing[1:].round(6).tolist(),
+    }
+
+
+def write_series(volume, folder, number=3, name="IM", without=(), compress=False, **tags):
+    """Files without extensions, named in no order, and with spacing tags that mislead."""
+    rng = np.random.default_rng(number)
+    names = rng.permutation(len(volume.array))
+    for index, pixels in enumerate(volume.array):
+        data = dataset(Modality="MR", SeriesNumber=number, SeriesInstanceUID=f"1.2.{number}")
+        data.update({"SpacingBetweenSlices": -7, "InstanceNumber": int(names[index])})
+        data.update(geometry(volume, index, rng.uniform(-1e-3, 1e-3, 3)) | tags)
+        data.set_pixel_data(pixels, "MONOCHROME2", 16)
+        if compress:
+            data.compress(uid.RLELossless)
+        for tag in without:
+            del data[tag]
+        save(data, folder / f"{name}{names[index]}")
+    return [folder / f"{name}{each}" for each in names]
+
+
+def assert_same(volume, expected):
+    assert np.array_equal(volume.array, expected.array) and volume.same_grid(expected)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_slices_are_ordered_by_position_among_stray_files(tmp_path, scan, compress):
+    files = write_series(scan, tmp_path, compress=compress, RescaleSlope=2, RescaleIntercept=-5)
+    (tmp_path / "notes.txt").write_text("right knee")
+    (tmp_path / ".DS_Store").write_bytes(bytes(200))
+    volume = read_volume(tmp_path)
+    assert_same(volume, scan.with_array(2 * scan.array - 5))
+    assert_same(read_volume(files[3]), volume)
+    assert format_of(volume) == ".nii.gz"
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path)))
+    assert np.array_equal(sitk.GetArrayViewFromImage(image), volume.array)
+    assert np.allclose(
+        image.TransformIndexToPhysicalPoint([9, 11, 7]), volume.corners[-1], atol=0.02
+    )
+
+
+def test_an_enhanced_file_holds_a_whole_series(tmp_path, scan):
+    data, tags = dataset(Modality="MR"), geometry(scan, 0)
+    data.set_pixel_data(scan.array[::-1], "MONOCHROME2", 16)
+    data.SharedFunctionalGroupsSequence = [
+        dataset(
+            PixelMeasuresSequence=[dataset(PixelSpacing=tags["PixelSpacing"])],
+            PlaneOrientationSequence=[
+                dataset(ImageOrientationPatient=tags["ImageOrientationPatient"])
+            ],
+        )
+    ]
+    places = [geometry(scan, index)["ImagePositionPatient"] for index in reversed(range(8))]
+    data.PerFrameFunctionalGroupsSequence = [
+        dataset(PlanePositionSequence=[dataset(ImagePositionPatient=each)]) for each in places
+    ]
+    save(data, tmp_path / "knee.dcm")
+    assert_same(read_volume(tmp_path / "knee.dcm"), scan)
+
+
+def test_a_missing_or_repeated_slice_is_named(tmp_path, scan):
+    files = write_series(scan, tmp_path)
+    files[4].unlink()
+    with pytest.raises(InputError, match=f"between {files[3].name} and {files[5].name} is 2 mm"):
+        read_volume(tmp_path)
+    (tmp_path / "copy").write_bytes(files[0].read_bytes())
+    with pytest.raises(InputError, match="same position"):
+        read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("tag", ["PixelSpacing", "ImagePositionPatient", "ImageOrientationPatient"])
+def test_missing_geometry_is_never_a_silent_millimetre(tmp_path, scan, tag):
+    write_series(scan, tmp_path, without=[tag])
+    with pytest.raises(InputError, match="lacks its position, orientation or pixel spacing"):
+        read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("share", [0, 0.2, 0.45, 0.95])
+def test_a_truncated_last_slice_is_not_dropped_silently(tmp_path, scan, share, compress, capfd):
+    last = write_series(scan, tmp_path, compress=compress)[-1]
+    last = last.rename(last.with_suffix(".dcm"))
+    os.truncate(last, int(share * last.stat().st_size))
+    with pytest.raises(InputError, match=last.name):
+        read_volume(tmp_path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_echoes_are_listed_and_never_stacked(tmp_path, scan):
+    second = scan.with_array(scan.array // 2)
+    write_series(scan, tmp_path / "dess", name="A", EchoTime=5)
+    write_series(second, tmp_path / "dess", name="B", EchoTime=25)
+    with pytest.raises(InputError, match=r"series3-echo1 \(8 slices, file A0\), series3-echo2"):
+        read_volume(tmp_path / "dess")
+    cases = read_cohort(tmp_path / "dess")
+    assert [each.id for each in cases] == ["dess-series3-echo1", "dess-series3-echo2"]
+    assert_same(cases[0].read_image(), scan)
+    assert_same(cases[1].read_image(), second)
+
+
+def test_an_export_gives_its_scans_as_cases_and_lists_the_rest(tmp_path, scan, caplog):
+    caplog.set_level(logging.INFO)
+    for patient in "PAT1", "PAT2":
+        study = tmp_path / patient / "STUDY"
+        write_series(scan, study / "SE1", 1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+        write_series(scan, study / "SE2", 2)
+        write_series(scan.with_array(scan.array[:3]), study / "SE3", 3)
+        write_series(scan, study / "SE5", 5, BodyPartExamined="BRAIN")
+        report = dataset(Modality="SR", SOPClassUID=uid.BasicTextSRStorage, SOPInstanceUID="1.2")
+        (study / "SE4").mkdir()
+        report.save_as(study / "SE4" / "SR", implicit_vr=True, enforce_file_format=True)
+    cases = read_cohort(tmp_path)
+    assert [each.id for each in cases] == ["PAT1-STUDY-SE2", "PAT2-STUDY-SE2"]
+    assert_same(cases[1].read_image(), scan)
+    assert all(
+        each in caplog.text for each in ("a localiser", "too few slices", "another body part")
+    )
+
+
+def test_one_damaged_series_does_not_hide_the_others(tmp_path, scan):
+    write_series(scan, tmp_path / "a")
+    os.truncate(write_series(scan, tmp_path / "b")[0], 400)
+    assert [each.id for each in read_cohort(tmp_path)] == ["a", "b"]
+
+
+def test_nothing_written_or_logged_names_the_patient(tmp_path, labels, caplog):
+    caplog.set_level(logging.DEBUG)
+    series, output = tmp_path / "Doe^Jane" / "knee", tmp_path / "out"
+    write_series(labels.with_array(labels.array.astype("i2")), series, SeriesDescription="Doe")
+    assert not surface_cohort(series, output).failures
+    write_volume(read_volume(series), output / "image.nii")
+    written = b"".join(each.read_bytes() for each in output.rglob("*") if each.is_file())
+    logged = caplog.text.replace(str(series), "").encode()
+    assert b"series3" in logged
+    for secret in b"Doe^", b"MRN4711":
+        assert secret not in written + logged
