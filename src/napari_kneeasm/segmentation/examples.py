@@ -1,28 +1,37 @@
 """What training keeps of one case, so that only one image per worker is ever in memory."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Probes, Scan
 from napari_kneeasm.appearance.lessons import Lesson, lessons
 from napari_kneeasm.appearance.patches import place_codes
-from napari_kneeasm.appearance.profiles import grey_profiles, step_of
+from napari_kneeasm.appearance.profiles import Sampled, grey_profiles, steps_of
 from napari_kneeasm.correspondence.cohort import case_bones, label_bones
-from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.template import stacked
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.surface import Surface, joined
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
+from napari_kneeasm.runner.cases import run_all
+from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.segmentation.cartilage import labelled_thickness
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.shape.procrustes import best_similarity
+from napari_kneeasm.steps import Steps
 
 _UNUSABLE = 3  # Times the residual at which a case is flagged.
+_PROBES_PER_CASE, _MOST_PROBES = 10_000, 200_000
+_AFTER_SAMPLING = ("keep_size", "variance_kept", "learning_steps", "profile", "matching")
+_REMEMBERED = 3  # Templates per case.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,31 +39,107 @@ class Example:
     """One case on the template's N vertices.
 
     Attributes:
-        shape: (N, 3), mirrored to the template's side if need be.
+        shape: (N, 3), on the template's side; times `side`, it is the case's own.
         thickness: (N,) of cartilage, NaN where the case does not tell.
+        centre: Of its field of view.
         lessons: For the network, per level.
-        profiles: Vertices, and their (levels, M, L) grey profiles.
+        profiles: Of `bone`, and of `cartilage` if that is labelled.
+        sampling: The settings that its image was sampled with.
     """
 
     shape: np.ndarray
     seen: np.ndarray
     thickness: np.ndarray
     flagged: bool
+    side: np.ndarray
+    centre: np.ndarray
     lessons: list[Lesson] | None = None
-    profiles: tuple[np.ndarray, np.ndarray] | None = None
+    profiles: Mapping[str, Sampled] = field(default_factory=dict)
+    sampling: Hashable = None
 
 
-def study(matcher: Matcher, settings: TrainingSettings, probes: int, case: Case) -> Example:
-    """Put the template on `case`, and sample its image at about `probes` places."""
-    template = ShapeModel.rigid(matcher.template)
-    image = labels = None
-    if case.labels is not None:
-        image, labels = case.read_pair() if case.image is not None else (None, case.read_labels())
+@dataclass(frozen=True)
+class Memory:
+    """Work that one training can take over from another, each piece under all that it rests on."""
+
+    sizes: dict[Case, tuple[int, int]] = field(default_factory=dict)
+    templates: dict[Hashable, Mapping[str, Surface]] = field(default_factory=dict)
+    examples: dict[Case, dict[str, Example]] = field(default_factory=dict)
+
+
+def examples_of(
+    cases: Sequence[Case],
+    template: Mapping[str, Surface],
+    settings: TrainingSettings,
+    executor: Executor | None,
+    memory: Memory,
+) -> Steps[list[Example]]:
+    """Put `template` on each case and sample its image, as far as `memory` lacks that."""
+    images = sum(case.image is not None for case in cases)
+    probes = min(_PROBES_PER_CASE, _MOST_PROBES // max(images, 1)) * (settings.cost == "network")
+    sampling = (
+        probes,
+        *(each for each in settings.as_dict().items() if each[0] not in _AFTER_SAMPLING),
+    )
+    key = fingerprint(template, settings.of_correspondence().as_dict())
+    kept = {case: memory.examples.setdefault(case, {}) for case in cases}
+    due = [c for c in cases if key not in kept[c] or kept[c][key].sampling != sampling]
+    if due:
+        warped = {
+            c.id: replace(kept[c][key], lessons=None, profiles={}) for c in due if key in kept[c]
+        }
+        matcher = Matcher(template, settings) if len(warped) < len(due) else None
+        work = partial(_study, ShapeModel.rigid(template), matcher, warped, settings, probes)
+        made = yield from run_all(work, due, activity="Warping the template", executor=executor)
+        for case, example in zip(due, made, strict=True):
+            kept[case][key] = replace(example, sampling=sampling)
+    for own in kept.values():
+        own[key] = own.pop(key)
+        for oldest in list(own)[:-_REMEMBERED]:
+            del own[oldest]
+    return [kept[case][key] for case in cases]
+
+
+def _study(
+    template: ShapeModel,
+    matcher: Matcher | None,
+    warped: Mapping[str, Example],
+    settings: TrainingSettings,
+    probes: int,
+    case: Case,
+) -> Example:
+    example, image = warped.get(case.id), None
+    if example is None:
+        assert matcher
+        labels = None
+        if case.labels is not None:
+            image, labels = case.read_pair() if case.image else (None, case.read_labels())
+        example = _warped(template, matcher, case, labels)
+    if case.image is None:
+        return example
+    scan = Scan(image or case.read_image())
+    surface = _on_surface(template, example, scan.volume)
+    if settings.cost == "profiles":
+        return replace(example, profiles=_profiles(scan, surface, example.thickness, settings))
+    rng = np.random.default_rng([settings.seed, zlib.crc32(case.id.encode())])
+    # By area, so that the sparser shaft gets its share.
+    odds = template.mean.vertex_areas[surface.vertices] ** 0.5
+    surface = _some(surface, rng.choice(len(odds), probes, p=odds / odds.sum()))
+    truths = {
+        "cortex": np.zeros(probes),
+        "marrow": np.zeros(probes),
+        "thickness": example.thickness[surface.vertices],
+    }
+    taught = lessons(scan, surface, truths, place_codes(template.bones), rng)
+    return replace(example, lessons=taught)
+
+
+def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume | None) -> Example:
     matches = matcher(case_bones(case) if labels is None else label_bones(labels))
     (shape,), (seen,) = stacked(template, [matches])
     thickness = np.full(len(seen), np.nan)
     for name, match in matches.items():
-        if match.residual > _UNUSABLE * settings.flag_residual:
+        if match.residual > _UNUSABLE * matcher.settings.flag_residual:
             raise InputError(
                 f"its {name} lies {match.residual:.1f} mm from the best fit of the template; "
                 "check the labels' numbering and spacing"
@@ -63,42 +148,37 @@ def study(matcher: Matcher, settings: TrainingSettings, probes: int, case: Case)
             own = labelled_thickness(labels, name, match.surface)
             thickness[template.spans[name]] = np.where(match.seen, own, np.nan)
     flagged = any(match.flagged for match in matches.values())
-    if image is None:
-        return Example(shape, seen, thickness, flagged)
-
-    scan, rng = Scan(image), np.random.default_rng([settings.seed, zlib.crc32(case.id.encode())])
-    surface = _on_surface(template, matches, image)
-    if settings.cost == "profiles":
-        steps = [step_of(level, settings.scales) for level in range(settings.scales)]
-        grey = [grey_profiles(scan, surface, step, settings.profile_length) for step in steps]
-        profiles = surface.vertices, np.array(grey, np.float16)
-        return Example(shape, seen, thickness, flagged, profiles=profiles)
-    # By area, so that the sparser shaft gets its share.
-    odds = template.mean.vertex_areas[surface.vertices] ** 0.5
-    rows = rng.choice(len(odds), probes, p=odds / odds.sum())
-    surface = Probes(
-        surface.vertices[rows], surface.points[rows], surface.normals[rows], surface.turn
-    )
-    truths = {
-        "cortex": np.zeros(probes),
-        "marrow": np.zeros(probes),
-        "thickness": thickness[surface.vertices],
-    }
-    taught = lessons(scan, surface, truths, place_codes(template.bones), rng)
-    return Example(shape, seen, thickness, flagged, lessons=taught)
+    side = np.array([-1 if next(iter(matches.values())).mirrored else 1, 1, 1])
+    centre = labels.corners.mean(axis=0) if labels else np.zeros(3)
+    return Example(shape, seen, thickness, flagged, side, centre)
 
 
-def _on_surface(template: ShapeModel, matches: dict[str, Match], image: Volume) -> Probes:
+def _on_surface(template: ShapeModel, example: Example, image: Volume) -> Probes:
     """Probes at every vertex that the case shows."""
-    whole: Surface = joined([match.surface for match in matches.values()])
-    vertices = template.rows(matches)
-    seen = np.concatenate([match.seen for match in matches.values()]) & image.contains(
-        whole.vertices
+    own = template.mean.with_vertices(example.shape).transformed(affine(np.diag(example.side)))
+    first = next(span for span in template.spans.values() if example.seen[span].any())
+    move = best_similarity(
+        template.mean.vertices[first], example.shape[first], example.seen[first] * 1.0, scale=False
     )
-    name, first = next(iter(matches.items()))
-    side = np.array([-1 if first.mirrored else 1, 1, 1])
-    own = template.bones[name].vertices * side
-    turn = (
-        best_similarity(own, first.surface.vertices, first.seen * 1.0, scale=False)[:3, :3] * side
-    )
-    return Probes(vertices[seen], whole.vertices[seen], whole.normals[seen], turn)
+    turn = example.side[:, None] * move[:3, :3]
+    every = Probes(np.arange(len(own.vertices)), own.vertices, own.normals, turn)
+    return _some(every, example.seen & image.contains(own.vertices))
+
+
+def _some(probes: Probes, rows: np.ndarray) -> Probes:
+    return Probes(probes.vertices[rows], probes.points[rows], probes.normals[rows], probes.turn)
+
+
+def _profiles(
+    scan: Scan, bone: Probes, thickness: np.ndarray, settings: TrainingSettings
+) -> dict[str, Sampled]:
+    def sampled(probes: Probes, steps: Sequence[float]) -> Sampled:
+        length, normalisation = settings.profile_length, settings.normalisation
+        grey = [grey_profiles(scan, probes, step, length, normalisation) for step in steps]
+        return probes.vertices, np.array(grey, np.float16)
+
+    steps, thickness = steps_of(settings), thickness[bone.vertices]
+    profiles = {"bone": sampled(bone, steps)}
+    if (covered := thickness > 0).any():
+        profiles["cartilage"] = sampled(_some(bone, covered).moved(thickness[covered]), steps[-1:])
+    return profiles

@@ -1,20 +1,72 @@
 """Stage 4: apply a model to a scan."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 from napari_kneeasm.appearance.evidence import Scan
+from napari_kneeasm.appearance.profiles import ProfileAppearance
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.volumes import as_volume
+from napari_kneeasm.segmentation.classic import cartilage_search, clamped_search
 from napari_kneeasm.segmentation.finishing import finished
 from napari_kneeasm.segmentation.loosened import loosened
+from napari_kneeasm.segmentation.mean_pose import start_at_mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.search import Search
-from napari_kneeasm.segmentation.start import find_start
+from napari_kneeasm.segmentation.start import Start, find_start
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.steps import Job, Step, Steps
+
+FITTERS = {"posterior": Search.coarse_to_fine, "classic": clamped_search}
+_AFTER_START = ("iterations", "refinements", "fitter")
+
+
+class Segmenter:
+    """One model on one scan. A second run redoes only what its changed settings affect."""
+
+    def __init__(self, scan: Volume | str | Path, model: KneeModel | str | Path | None) -> None:
+        self.model, self._source = load_model(model), scan
+        self._scan: Scan | None = None
+        self._starts: dict[Hashable, Start] = {}
+
+    def search(self, settings: SearchSettings) -> Search:
+        model, appearance = self.model, self.model.appearance
+        if appearance is None:
+            raise InputError(
+                "this model was trained on meshes, so it has shapes only and cannot segment"
+            )
+        if isinstance(appearance, ProfileAppearance):
+            appearance = appearance.searching(settings.search_length)
+        self._scan = self._scan or Scan(as_volume(self._source))
+        shape = loosened(model.shape, settings.flexibility, model.training.keep_size)
+        return Search(self._scan, appearance, shape, settings)
+
+    def steps(self, settings: SearchSettings) -> Steps[Segmentation]:
+        yield Step("Reading the scan")
+        model, search = self.model, self.search(settings)
+        start = yield from self._start(search)
+        total = search.appearance.levels * settings.iterations
+        yield Step("Fitting the shape", 0, total, search.shape.in_full(start.fit).surfaces)
+        for done, fit in enumerate(FITTERS[settings.fitter](search, start.fit), 1):
+            yield Step("Fitting the shape", done, total, fit.surfaces)
+        thickness, cost = None, search.appearance
+        if isinstance(cost, ProfileAppearance) and cost.cartilage and model.cartilage:
+            thickness = cartilage_search(search, fit, model.cartilage, cost.cartilage)
+        return (yield from finished(search, model, start, fit, thickness))
+
+    def _start(self, search: Search) -> Steps[Start]:
+        settings = search.settings
+        key = tuple(each for each in settings.as_dict().items() if each[0] not in _AFTER_START)
+        if key not in self._starts:
+            self._starts[key] = yield from (
+                find_start(search)
+                if settings.start == "locate"
+                else start_at_mean_pose(search, self.model.mean_pose)
+            )
+        return self._starts[key]
 
 
 @Job
@@ -29,19 +81,5 @@ def segment(
     `settings` default to those saved in the model. While fitting, each step's `state` holds the
     bones' surfaces as they then lie.
     """
-    model = load_model(model)
-    settings = (settings or model.search).changed(**changes)
-    if model.appearance is None:
-        raise InputError(
-            "this model was trained on meshes, so it has shapes only and cannot segment"
-        )
-    yield Step("Reading the scan")
-    volume = as_volume(scan)
-    shape = loosened(model.shape, settings.flexibility, model.training.keep_size)
-    search = Search(Scan(volume), model.appearance, shape, settings)
-
-    start = yield from find_start(search)
-    total = model.appearance.levels * settings.iterations
-    for done, fit in enumerate(search.coarse_to_fine(start.fit), 1):
-        yield Step("Fitting the shape", done, total, fit.surfaces)
-    return (yield from finished(search, model, start, fit))
+    segmenter = Segmenter(scan, model)
+    return (yield from segmenter.steps((settings or segmenter.model.search).changed(**changes)))

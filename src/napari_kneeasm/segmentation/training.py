@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 from napari_kneeasm.appearance.learned import LearnedAppearance
 from napari_kneeasm.appearance.patches import place_codes
 from napari_kneeasm.appearance.profiles import ProfileAppearance, learn_profiles
-from napari_kneeasm.correspondence.cohort import cohort_template
+from napari_kneeasm.correspondence.cohort import case_bones, cohort_template
+from napari_kneeasm.correspondence.master import fewest_vertices
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.shafts import lengthened
 from napari_kneeasm.errors import InputError
@@ -21,12 +21,15 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
-from napari_kneeasm.runner.cases import run_all
+from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.segmentation.cartilage import CartilageModel, learn_cartilage
-from napari_kneeasm.segmentation.examples import Example, study
+from napari_kneeasm.segmentation.examples import Example, Memory, examples_of
+from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.teaching import from_images, from_simulation
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.settings.presets import with_preset
+from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.learning import adapt_shape, learn_shape
 from napari_kneeasm.shape.model import ShapeModel
@@ -36,7 +39,7 @@ from napari_kneeasm.steps import Job, Step, Steps
 log = logging.getLogger(__name__)
 
 _SHAFTED_LENGTH = 170  # mm; enough to leave any knee scan's field of view.
-_PROBES_PER_CASE, _MOST_PROBES = 10_000, 200_000
+_USUAL_VARIANCE = 98  # %
 
 
 @Job
@@ -44,14 +47,24 @@ def train(
     cohort: CohortSource,
     settings: TrainingSettings | None = None,
     *,
+    search: SearchSettings | None = None,
     executor: Executor | None = None,
+    memory: Memory | None = None,
     **changes: Any,
 ) -> Steps[KneeModel]:
     """Learn a model of whichever bones and cartilages `cohort` labels.
 
     Images with labels, or labels alone, give a model that segments; meshes give a shape model.
+
+    Args:
+        search: Saved in the model as the defaults for applying it.
+        memory: Shared between trainings on the same `Case`s, it spares them repeated work.
+        changes: Training or search settings, and `preset`.
     """
-    settings = (settings or TrainingSettings()).changed(**changes)
+    settings, search = split_changes(
+        with_preset(changes), settings or TrainingSettings(), search or SearchSettings()
+    )
+    memory = memory or Memory()
     cases = read_cohort(cohort, role="labels")
     images = sum(case.image is not None for case in cases)
     adapting = settings.base == "starter" and images > 0
@@ -59,19 +72,18 @@ def train(
     if adapting:
         template = load_model().shape.bones
     else:
-        template = yield from cohort_template(cases, settings, executor)
-        template = _standardised(template, settings) if cases[0].labels is not None else template
-    probes = min(_PROBES_PER_CASE, _MOST_PROBES // max(images, 1))
-    work = partial(study, Matcher(template, settings), settings, probes)
-    examples = yield from run_all(work, cases, activity="Warping the template", executor=executor)
+        template = yield from _own_template(cases, settings, executor, memory)
+    examples = yield from examples_of(cases, template, settings, executor, memory)
 
     yield Step("Learning the shapes")
     model = _adapted(examples, settings) if adapting else _learned(examples, template, settings)
-    model = replace(model, provenance=_provenance(cases, examples, settings))
+    share = settings.variance_kept or (100 if cases[0].labels is None else _USUAL_VARIANCE)
+    shape, provenance = model.shape.keeping(share / 100), _provenance(cases, examples, settings)
+    model = replace(model, shape=shape, search=search, provenance=provenance)
     if cases[0].labels is None:
         return model
     appearance = yield from _appearance(model, examples, template, executor)
-    return replace(model, appearance=appearance)
+    return replace(model, appearance=appearance, mean_pose=_mean_pose(shape, examples, template))
 
 
 def _check(cases: Sequence[Case], settings: TrainingSettings, adapting: bool) -> None:
@@ -86,6 +98,33 @@ def _check(cases: Sequence[Case], settings: TrainingSettings, adapting: bool) ->
         )
     if labelled and settings.cost == "profiles" and all(case.image is None for case in cases):
         raise InputError("profile statistics need images, but this cohort has labels alone")
+
+
+def _own_template(
+    cases: Sequence[Case], settings: TrainingSettings, executor: Executor | None, memory: Memory
+) -> Steps[Mapping[str, Surface]]:
+    if settings.master == "fewest-vertices":
+        cases = [(yield from fewest_vertices(case_bones, cases, executor, memory.sizes))]
+    key = tuple(cases), settings.of_correspondence()
+    if key not in memory.templates:
+        template = yield from cohort_template(cases, settings, executor)
+        labelled = cases[0].labels is not None
+        memory.templates[key] = _standardised(template, settings) if labelled else template
+    return memory.templates[key]
+
+
+def _mean_pose(
+    shape: ShapeModel, examples: Sequence[Example], template: Mapping[str, Surface]
+) -> np.ndarray | None:
+    name, bone = next(iter(shape.bones.items()))
+    span = ShapeModel.rigid(template).spans[name]
+    poses = [
+        affine(np.diag(each.side), -each.centre)
+        @ best_similarity(bone.vertices, each.shape[span], each.seen[span] * bone.vertex_areas)
+        for each in examples
+        if each.seen[span].any()
+    ]
+    return mean_pose(poses) if poses else None
 
 
 def _standardised(
@@ -116,7 +155,6 @@ def _learned(
 ) -> KneeModel:
     shapes, seen, thickness = _columns(examples)
     shape = learn_shape(shapes, seen, ShapeModel.rigid(template), keep_size=settings.keep_size)
-    shape = shape.keeping(settings.variance_kept / 100)
     return KneeModel(shape, None, learn_cartilage(thickness, shape), settings)
 
 
@@ -135,7 +173,7 @@ def _adapted(examples: Sequence[Example], settings: TrainingSettings) -> KneeMod
         total = np.nansum(thickness[:, rows], axis=0) + 3 * starter.cartilage.mean[rows]
         mean = total / (told.sum(axis=0) + 3) * np.isin(rows, starter.shape.rows(covered))
         cartilage = CartilageModel(covered, mean, starter.cartilage.modes[:, rows])
-    return KneeModel(shape.keeping(settings.variance_kept / 100), None, cartilage, settings)
+    return KneeModel(shape, None, cartilage, settings)
 
 
 def _appearance(
@@ -147,9 +185,14 @@ def _appearance(
     settings = model.training
     if settings.cost == "profiles":
         rows = ShapeModel.rigid(template).rows(model.shape.bones)
-        sampled = [each.profiles for each in examples if each.profiles]
-        cases = [(np.searchsorted(rows, vertices), grey) for vertices, grey in sampled]
-        return learn_profiles(model.shape.mean, cases, settings.profile)
+
+        def learned(part: str) -> ProfileAppearance:
+            sampled = [each.profiles[part] for each in examples if part in each.profiles]
+            cases = [(np.searchsorted(rows, vertices), grey) for vertices, grey in sampled]
+            return learn_profiles(model.shape.mean, cases, settings)
+
+        covered = any("cartilage" in each.profiles for each in examples)
+        return replace(learned("bone"), cartilage=learned("cartilage") if covered else None)
     starter, habit = load_model().appearance, None
     if settings.base == "starter" and isinstance(starter, LearnedAppearance):
         networks = starter.networks

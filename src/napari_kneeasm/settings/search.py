@@ -26,3 +26,25 @@ class SearchSettings(Settings):
         limits=(0, 3),
     )
     refinements: int = option(2, "Free-form passes at the end.", limits=(0, 10))
+    start: Literal["locate", "mean-pose"] = option(
+        "locate",
+        "locate: look for the knee anywhere in the scan. mean-pose: take the best of the training "
+        "scans' mean pose and seven random shifts of it.",
+        advanced=True,
+    )
+    fitter: Literal["posterior", "classic"] = option(
+        "posterior",
+        "posterior: weigh each vertex by its evidence. classic: move each to its best profile, "
+        "project onto the modes, and clamp them.",
+        advanced=True,
+    )
+    search_length: int = option(
+        8, "Samples searched on each side, by the profile cost.", limits=(1, 30), advanced=True
+    )
+    mode_limit: float = option(
+        3.0,
+        "Where the classic fitter and the profile cost's cartilage clamp each mode.",
+        limits=(0, 10),
+        unit="σ",
+        advanced=True,
+    )

@@ -1,0 +1,60 @@
+"""The classic search: move each vertex to its best profile, fit pose and modes, and clamp."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from napari_kneeasm.appearance.evidence import Appearance, Belief
+from napari_kneeasm.segmentation.cartilage import THINNEST, CartilageModel
+from napari_kneeasm.segmentation.search import Search
+from napari_kneeasm.shape.fitter import Fit, Freedom, Observations
+
+_SLIDING = 1.0
+
+
+def clamped_search(search: Search, fit: Fit) -> Iterator[Fit]:
+    """Yield each iteration's fit, coarse to fine."""
+    fit = search.shape.in_full(fit)
+    modes = None if search.settings.flexibility else len(fit.scores)
+    for level in range(search.appearance.levels):
+        for _ in range(search.settings.iterations):
+            fit = classic_step(search, fit, level, modes)
+            yield fit
+
+
+def classic_step(search: Search, fit: Fit, level: int, modes: int | None) -> Fit:
+    """One iteration, in which each bone's first `modes` modes are free."""
+    rows, evidence = search.look(fit, np.arange(len(fit.vertices)), level)
+    normals, limit = fit.normals[rows], search.settings.mode_limit
+    goals = fit.vertices[rows] + _cheapest(evidence.boundary)[:, None] * normals
+    observations = Observations(rows, goals, normals, np.ones(len(rows)))
+    if _SLIDING:
+        observations = Observations.at(rows, goals, np.ones(len(rows)))
+    fit = fit.fitter.solve(observations, fit, Freedom(modes))
+    if np.abs(fit.coefficients).max(initial=0) <= limit:
+        return fit
+    clamped = replace(fit, coefficients=fit.coefficients.clip(-limit, limit))
+    return fit.fitter.solve(observations, clamped, Freedom(0))
+
+
+def cartilage_search(
+    search: Search, fit: Fit, model: CartilageModel, appearance: Appearance
+) -> np.ndarray:
+    """Each vertex's thickness: the same search, for the cartilage's outer surface on `fit`."""
+    search, limit = replace(search, appearance=appearance), search.settings.mode_limit
+    rows = np.flatnonzero((model.mean > THINNEST) & search.scan.volume.contains(fit.vertices))
+    scores, normals = np.zeros(len(model.modes)), fit.normals[rows]
+    projection = np.linalg.pinv(model.modes[:, rows], rtol=1e-3)
+    for _ in range(search.settings.iterations):
+        thickness = model.instance(scores)[rows]
+        outer = fit.vertices[rows] + thickness[:, None] * normals
+        wanted = thickness + _cheapest(search.probe(fit, rows, outer, normals, 0).boundary)
+        scores = ((wanted - model.mean[rows]) @ projection).clip(-limit, limit)
+    return model.instance(scores)
+
+
+def _cheapest(belief: Belief) -> np.ndarray:
+    """Each probe's best offset; of equals, as in a blank region, the nearest."""
+    nearest_first = np.argsort(np.abs(belief.values), kind="stable")
+    return belief.values[nearest_first[belief.probabilities[:, nearest_first].argmax(axis=1)]]
