@@ -1,4 +1,4 @@
-"""Fixtures for driving the plugin in a real viewer. They skip if napari is not installed."""
+"""Fixtures for driving the plugin in a real viewer. Without napari, its tests are left out."""
 
 import importlib.util
 import os
@@ -7,8 +7,11 @@ import pytest
 
 os.environ["NAPARI_CONFIG"] = ""  # Neither read nor write the user's own napari settings.
 
-if importlib.util.find_spec("napari") is None:
-    collect_ignore_glob = ["test_[!c]*.py", "widgets/*"]
+
+def pytest_ignore_collect(collection_path):
+    if collection_path.name != "test_coordinates.py" and not importlib.util.find_spec("napari"):
+        return True
+    return None
 
 
 @pytest.fixture

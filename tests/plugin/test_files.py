@@ -49,15 +49,14 @@ def test_a_scan_is_never_replaced(viewer, balls):
     assert np.count_nonzero(read_volume(balls[1]).array == 5) == 1
 
 
-def test_meshes_and_points_lie_on_the_open_scan_and_are_saved_in_lps(viewer, balls, tmp_path):
+@pytest.mark.parametrize("order", [1, -1], ids=["scan first", "scan last"])
+def test_meshes_and_points_lie_on_their_scan_and_are_saved_in_lps(viewer, balls, tmp_path, order):
     volume = read_volume(balls[1])
     tibia = label_surfaces(volume, SurfaceSettings())["tibia"]
     write_mesh(tibia, tmp_path / "tibia-a.ply")
     (tmp_path / "centre.csv").write_text("x,y,z\n" + ",".join(map(str, tibia.centre)))
-    labels, mesh, points = (
-        viewer.open(path, plugin=PLUGIN)[0]
-        for path in (balls[1], tmp_path / "tibia-a.ply", tmp_path / "centre.csv")
-    )
+    paths = [balls[1], tmp_path / "tibia-a.ply", tmp_path / "centre.csv"]
+    labels, mesh, points = viewer.open(paths[::order], plugin=PLUGIN)[::order]
     assert isinstance(mesh, Surface) and isinstance(points, Points)
     centre = labels.data_to_world(np.argwhere(labels.data == 3).mean(axis=0))
     assert np.allclose(mesh.data_to_world(mesh.vertices.mean(axis=0)), centre, atol=0.3)

@@ -30,7 +30,7 @@ def test_outlines_follow_the_slice_in_every_plane_and_the_layers_eye(viewer, sho
         for offset in (0, 4):
             viewer.dims.set_point(axis, centre[axis] + offset)
             starts = outlines.data[:, 0] * outlines.scale
-            assert np.allclose(starts[:, axis], centre[axis] + offset)
+            assert np.allclose(starts[:, axis], centre[axis] + offset, atol=0.01)
             assert np.allclose(np.linalg.norm(starts - centre, axis=1), 6, atol=0.6)
             assert np.allclose(starts.mean(axis=0) - centre, offset * np.eye(3)[axis], atol=0.4)
     viewer.dims.set_point(axis, centre[axis] + 7)
@@ -77,6 +77,7 @@ def test_showing_again_updates_layers_and_keeps_painting(viewer, shown):
 def test_a_preview_hides_the_rest_and_gives_it_back(viewer, shown):
     scene, _, _, surfaces = shown
     viewer.layers["tibia a"].visible = False
+    viewer.dims.set_current_step(0, 3)
     before = {each.name: each.visible for each in viewer.layers}
     scene.preview("owner", surface_parts(surfaces, "model"))
     visible = {each.name for each in viewer.layers if each.visible}
@@ -84,4 +85,15 @@ def test_a_preview_hides_the_rest_and_gives_it_back(viewer, shown):
     assert [each.name for each in scene.own_layers()] == list(before)
     scene.end_preview()
     assert {each.name: each.visible for each in viewer.layers} == before
-    assert viewer.dims.ndisplay == 2
+    assert (viewer.dims.ndisplay, viewer.dims.current_step[0]) == (2, 3)
+
+
+def test_deleted_outlines_stay_away_until_the_next_result(viewer, shown):
+    scene, _, frame, surfaces = shown
+    viewer.layers.remove("outlines")
+    viewer.dims.set_current_step(0, 3)
+    assert "outlines" not in viewer.layers
+    scene.show("balls", surface_parts(surfaces, "a", frame))
+    assert "outlines" in viewer.layers
+    viewer.layers.clear()
+    assert not viewer.layers

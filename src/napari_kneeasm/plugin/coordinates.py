@@ -134,11 +134,11 @@ class Frame:
         """The 4 × 4 transform from the data of any 3D layer in this frame to LPS mm."""
         return np.linalg.inv(self.to_viewer) @ placement(layer)
 
-    def contains(self, point: ArrayLike) -> bool:
-        """Whether a point in LPS mm lies in the field of view."""
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """Which (N, 3) points in LPS mm lie within the outer voxel centres."""
         low, high = self.bounds
-        position = apply(self.to_viewer, point)
-        return bool(((low <= position) & (position <= high)).all())
+        positions = apply(self.to_viewer, points)
+        return ((low <= positions) & (positions <= high)).all(axis=1)
 
     def nearest_slice(self, axis: int, position: float) -> float:
         """The viewer coordinate of the slice that napari shows when its slider is at `position`."""

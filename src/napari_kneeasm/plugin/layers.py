@@ -41,7 +41,7 @@ def image_layer(volume: Volume, name: str) -> LayerData:
 
 
 def labels_layer(labels: Volume, name: str, frame: Frame | None = None) -> LayerData:
-    frame = frame or Frame.upright(labels)
+    frame = replace(frame, header=labels.header) if frame else Frame.upright(labels)
     others = label_colormap(49)
     colours: dict[int | None, Any] = {number: others.map(number) for number in range(256)}
     colours |= {LABELS[structure]: colour for structure, colour in COLOURS.items()}
@@ -68,10 +68,7 @@ def surface_layer(
 def points_layer(
     points: np.ndarray, name: str, frame: Frame, *, trim: bool = False, **style: Any
 ) -> LayerData:
-    shown = frame.layer_points(points)
-    if trim:
-        low, high = frame.bounds / frame.mesh_unit
-        shown = shown[((low <= shown) & (shown <= high)).all(axis=1)]
+    shown = frame.layer_points(points[frame.contains(points)] if trim else points)
     options = {
         "name": name,
         "metadata": {FRAME: frame},
@@ -79,6 +76,13 @@ def points_layer(
         "border_width": 0,
     }
     return shown, frame.mesh_placement() | options | style, "points"
+
+
+def mesh_layer(mesh: Surface, name: str, frame: Frame) -> LayerData:
+    """For a mesh from a file. A result's unseen part, outside its scan, is trimmed off."""
+    colour = COLOURS.get(structure_of(name) or "", BONE_COLOUR)
+    trim = "seen" in mesh.values and bool(frame.contains(mesh.vertices).any())
+    return surface_layer(mesh, name, frame, colour=colour, trim=trim)
 
 
 def plain_colormap(colour: str) -> Colormap:
@@ -91,6 +95,15 @@ def _volume_options(frame: Frame, name: str) -> dict[str, Any]:
 
 def is_volume(layer: Layer) -> bool:
     return isinstance(layer, Image | Labels) and layer.ndim == 3 and len(layer.data.shape) == 3
+
+
+def is_surface(layer: Layer) -> bool:
+    """Whether `layer` is a surface that this plugin put in the viewer."""
+    return isinstance(layer, SurfaceLayer) and SURFACE in layer.metadata
+
+
+def visible_surfaces(layers: Iterable[Layer]) -> list[SurfaceLayer]:
+    return [each for each in layers if is_surface(each) and each.visible]
 
 
 def has_frame(layer: Layer) -> bool:
@@ -127,6 +140,7 @@ def frame_of(layer: Layer, layers: Iterable[Layer]) -> Frame:
     if not any(map(has_frame, twins)):
         for each in filter(_header_was_dropped, twins):
             _restore_header(each, layers)
+    twins.sort(key=lambda each: each is not layer and isinstance(each, Labels))
     frames = [each.metadata[FRAME] for each in twins if has_frame(each)]
     frame = frames[0] if frames else Frame.bare(layer.data.shape, layer.scale)
     return replace(frame, scale=np.array(layer.scale), translate=placement(layer)[:3, 3])
@@ -155,9 +169,9 @@ def structure_of(name: str) -> str | None:
 
 
 def scan_frame(layers: Iterable[Layer], around: np.ndarray | None = None) -> Frame:
-    """The frame of the topmost volume, preferring one that holds the LPS point `around`."""
+    """The frame of the topmost volume, preferring one that holds some of the points `around`."""
     frames = [each.metadata[FRAME] for each in reversed(list(layers)) if has_frame(each)]
-    holding = [each for each in frames if around is not None and each.contains(around)]
+    holding = [each for each in frames if around is not None and each.contains(around).any()]
     return [*holding, *frames, NO_SCAN][0]
 
 

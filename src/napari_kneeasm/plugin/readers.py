@@ -18,17 +18,14 @@ from napari_kneeasm.io.segments import structure_named
 from napari_kneeasm.io.volumes import is_dicom, read_volume
 from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
 from napari_kneeasm.plugin.layers import (
-    BONE_COLOUR,
     LayerData,
     image_layer,
     labels_layer,
+    mesh_layer,
     points_layer,
     scan_frame,
-    structure_of,
-    surface_layer,
 )
 from napari_kneeasm.plugin.scene import Scene
-from napari_kneeasm.structures import COLOURS
 
 MOST_LABELS = 32  # A volume of whole numbers with more values than this is a scan.
 
@@ -86,11 +83,10 @@ def _layer(path: Path) -> LayerData:
     name = path.name[: -len(kind)] if kind else (path if path.is_dir() else path.parent).name
     if kind in MESH_EXTENSIONS:
         mesh = read_mesh(path)
-        colour = COLOURS.get(structure_of(name) or "", BONE_COLOUR)
-        return surface_layer(mesh, name, _frame_around(mesh.centre), colour=colour)
+        return mesh_layer(mesh, name, _frame_around(mesh.vertices))
     if kind in POINT_EXTENSIONS:
         points = read_points(path).positions
-        frame = _frame_around(points.mean(axis=0))
+        frame = _frame_around(points)
         return points_layer(points, name, frame, size=3 / frame.mesh_unit)
     volume = read_volume(path)
     role = identify(path, "unnamed").role
@@ -108,6 +104,6 @@ def _as_labels(volume: Volume) -> Volume:
     return volume.with_array(volume.array.round().astype(kind, copy=False))
 
 
-def _frame_around(point: np.ndarray) -> Frame:
+def _frame_around(points: np.ndarray) -> Frame:
     viewer = napari.current_viewer()
-    return scan_frame(Scene.of(viewer).own_layers(), point) if viewer else NO_SCAN
+    return scan_frame(Scene.of(viewer).own_layers(), points) if viewer else NO_SCAN

@@ -2,14 +2,13 @@
 
 import weakref
 import zlib
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer, Points, Vectors
-from napari.layers import Surface as SurfaceLayer
+from napari.layers import Image, Labels, Layer, Points
 from psygnal import Signal
 
 from napari_kneeasm.geometry.surface import Surface
@@ -21,16 +20,30 @@ from napari_kneeasm.plugin.layers import (
     SURFACE,
     LayerData,
     has_frame,
+    is_surface,
+    mesh_layer,
+    points_layer,
+    points_of,
     scan_frame,
     surface_layer,
+    visible_surfaces,
 )
 from napari_kneeasm.plugin.notices import notify_of_warnings
-from napari_kneeasm.plugin.outlines import outline
+from napari_kneeasm.plugin.outlines import Outlines
 from napari_kneeasm.plugin.viewpoint import Viewpoint
 from napari_kneeasm.structures import COLOURS
 
-OUTLINE_WIDTH_MM = 0.35
 PREVIEW = "kneeasm_preview"  # Names that result, and marks its layers' metadata.
+
+
+@dataclass(frozen=True)
+class _Before:
+    """What a preview gives back when it ends."""
+
+    ndisplay: int = 2
+    point: Sequence[float] = ()
+    visible: Sequence[Layer] = ()
+    selected: Sequence[Layer] = ()
 
 
 class Scene:
@@ -55,16 +68,12 @@ class Scene:
         self._as_shown: dict[Layer, int] = {}
         self._opacity_in_3d: dict[Layer, float] = {}
         self._hidden_in_3d: list[Layer] = []
-        self._hidden_by_preview: list[Layer] = []
-        self._before_preview: tuple[int, list[Layer]] = (2, [])
-        self._outlines: Vectors | None = None
-        self._held = False
+        self._before_preview = _Before()
+        self._outlines = Outlines(viewer)
         self._viewpoint = Viewpoint()
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.dims.events.ndisplay.connect(self._on_ndisplay, position="last")
-        for event in (viewer.dims.events.point, viewer.dims.events.order):
-            event.connect(self._draw_outlines)
         for layer in viewer.layers:
             self._watch(layer)
 
@@ -93,13 +102,13 @@ class Scene:
         """Show something that lies in no open scan, such as a model, with all else hidden."""
         if self.previewing is not owner:
             self.end_preview()
-            self._before_preview = (self.viewer.dims.ndisplay, self._hidden_in_3d)
-            self._hidden_by_preview = [
-                each for each in self.viewer.layers if each.visible and each is not self._outlines
-            ]
-            self._hidden_in_3d = []
-            for layer in self._hidden_by_preview:
-                layer.visible = False
+            dims, layers = self.viewer.dims, self.viewer.layers
+            visible = [x for x in layers if x.visible and x is not self._outlines.layer]
+            visible, self._hidden_in_3d = visible + self._hidden_in_3d, []
+            self._before_preview = _Before(dims.ndisplay, dims.point, visible, [*layers.selection])
+            with self._outlines.held():
+                for layer in visible:
+                    layer.visible = False
             self.viewer.dims.ndisplay = 3
             self.previewing = owner
             self.changed.emit()
@@ -113,18 +122,23 @@ class Scene:
             return
         self.previewing = None
         self._show(PREVIEW, {})
-        self.viewer.dims.ndisplay, self._hidden_in_3d = self._before_preview
-        for layer in self._hidden_by_preview:
-            layer.visible = True
-        self._hidden_by_preview = []
-        if (frame := scan_frame(self.viewer.layers)) is not NO_SCAN:
-            self.look(frame)
+        before, self._before_preview, self._hidden_in_3d = self._before_preview, _Before(), []
+        dims, layers = self.viewer.dims, self.viewer.layers
+        with self._outlines.held():
+            dims.ndisplay = before.ndisplay
+            for layer in before.visible:
+                layer.visible = True
+            if dims.ndim >= 3:
+                self.look(scan_frame(layers))
+            if len(before.point) == dims.ndim:
+                dims.point = before.point
+        layers.selection = [each for each in before.selected if each in layers]
         self._suit_display()
         self.viewer.fit_to_view()
         self.changed.emit()
 
     def _show(self, result: Hashable, parts: Mapping[str, LayerData]) -> dict[str, Layer]:
-        with self._outlines_held():
+        with self._outlines.held():
             self._results[result] = self._replace(self.layers(result), parts)
         self._suit_display()
         return self._results[result]
@@ -159,18 +173,34 @@ class Scene:
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
         self._watch(layer)
+        if has_frame(layer) and PREVIEW not in layer.metadata:
+            self._lay_on(layer.metadata[FRAME])
         if isinstance(layer, Image) and has_frame(layer):
             self.look(layer.metadata[FRAME])
-        if _is_surface(layer):
+            self.viewer.fit_to_view(layers=[layer])
+        if is_surface(layer):
             self._suit_display()
         self.changed.emit()
+
+    def _lay_on(self, frame: Frame) -> None:
+        """Move the meshes and points that were opened before their scan onto it."""
+        layers = self.own_layers()
+        for layer in (each for each in layers if each.metadata.get(FRAME) is NO_SCAN):
+            if is_surface(layer) and frame.contains(layer.metadata[SURFACE].vertices).any():
+                _update(layer, *mesh_layer(layer.metadata[SURFACE], layer.name, frame)[:2])
+            elif isinstance(layer, Points) and frame.contains(points_of(layer, layers)).any():
+                size = layer.size / frame.mesh_unit
+                _update(
+                    layer, *points_layer(points_of(layer, layers), layer.name, frame, size=size)[:2]
+                )
+        self._outlines.draw()
 
     def _on_removed(self, event: Any) -> None:
         self._as_shown.pop(event.value, None)
         self._opacity_in_3d.pop(event.value, None)
         self._results = {result: self.layers(result) for result in self._results}
-        if _is_surface(event.value):
-            self._draw_outlines()
+        if is_surface(event.value):
+            self._outlines.draw()
         self.changed.emit()
 
     def _watch(self, layer: Layer) -> None:
@@ -179,10 +209,10 @@ class Scene:
             event.connect(self._announce)
         if isinstance(layer, Points):
             events.data.connect(self._announce)
-        if _is_surface(layer):
+        if is_surface(layer):
             events.visible.connect(self._announce)
             for event in (events.data, events.visible, events.colormap, events.contrast_limits):
-                event.connect(self._draw_outlines)
+                event.connect(self._outlines.draw)
 
     def _on_ndisplay(self) -> None:
         self._viewpoint.suit_display(self.viewer)
@@ -194,7 +224,7 @@ class Scene:
     def _suit_display(self) -> None:
         """In 2D, outlines stand in for surfaces; in 3D, surfaces stand in for their labels."""
         if self.viewer.dims.ndisplay == 2:
-            for layer in filter(_is_surface, self.viewer.layers):
+            for layer in filter(is_surface, self.viewer.layers):
                 # napari would draw stray triangles. The eye still switches the outline.
                 self._opacity_in_3d.setdefault(layer, layer.opacity)
                 layer.opacity = 0
@@ -204,54 +234,13 @@ class Scene:
             while self._opacity_in_3d:
                 layer, opacity = self._opacity_in_3d.popitem()
                 layer.opacity = opacity
-            grids = [each.metadata[FRAME].affine for each in self._surfaces()]
+            grids = [each.metadata[FRAME].affine for each in visible_surfaces(self.viewer.layers)]
             for layer in self.viewer.layers:
                 covers = isinstance(layer, Labels) and layer.visible and has_frame(layer)
                 if covers and any(np.allclose(layer.metadata[FRAME].affine, g) for g in grids):
                     layer.visible = False
                     self._hidden_in_3d.append(layer)
-        self._draw_outlines()
-
-    def _surfaces(self) -> list[SurfaceLayer]:
-        return [each for each in self.viewer.layers if _is_surface(each) and each.visible]
-
-    def _draw_outlines(self) -> None:
-        if not self._held:
-            with self._outlines_held():  # New outlines can move the slider, which asks for more.
-                self._set_outlines(self._surfaces() if self.viewer.dims.ndisplay == 2 else [])
-
-    @contextmanager
-    def _outlines_held(self) -> Iterator[None]:
-        held, self._held = self._held, True
-        try:
-            yield
-        finally:
-            self._held = held
-
-    def _set_outlines(self, surfaces: list[SurfaceLayer]) -> None:
-        layers, dims = self.viewer.layers, self.viewer.dims
-        axis = dims.order[-3] - (dims.ndim - 3) if surfaces else -1
-        if axis < 0:
-            if self._outlines is not None and len(self._outlines.data):
-                self._outlines.data = np.empty((0, 2, 3))
-            return
-        frame = max((each.metadata[FRAME] for each in surfaces), key=lambda f: f.mesh_unit)
-        if self._outlines is None or self._outlines not in layers:
-            self._outlines = Vectors(
-                name="outlines", vector_style="line", opacity=1, **frame.mesh_placement()
-            )
-            self._outlines._max_vectors_thumbnail = 1  # Its thumbnail would slow every slice.
-            selected = set(layers.selection)
-            layers.append(self._outlines)
-            layers.selection = selected
-        cuts = [outline(each, axis, dims.point[dims.order[-3]]) for each in surfaces]
-        segments, colours = map(np.concatenate, zip(*cuts, strict=True))
-        segments[:, 1] -= segments[:, 0]
-        if self._outlines.edge_width != (width := OUTLINE_WIDTH_MM / frame.mesh_unit):
-            self._outlines.scale, self._outlines.edge_width = (frame.mesh_unit,) * 3, width
-        self._outlines.data = segments / frame.mesh_unit
-        if len(colours):
-            self._outlines.edge_color = colours
+        self._outlines.show()
 
 
 def surface_parts(
@@ -268,10 +257,6 @@ def surface_parts(
         )
         for structure, surface in surfaces.items()
     }
-
-
-def _is_surface(layer: Layer) -> bool:
-    return isinstance(layer, SurfaceLayer) and SURFACE in layer.metadata
 
 
 def _checksum(layer: Layer) -> int | None:

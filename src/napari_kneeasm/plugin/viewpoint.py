@@ -23,6 +23,7 @@ class Viewpoint:
         dims, extra = viewer.dims, viewer.dims.ndim - 3
         self._in_2d, self._point = frame.view(plane, turns), None
         _arrange(viewer, *self._in_2d)
+        viewer.scene.camera.angles = (0, 0, 0)
         for axis, (low, high) in enumerate(frame.bounds.T):
             if not low < dims.point[extra + axis] < high:
                 dims.set_point(extra + axis, frame.nearest_slice(axis, (low + high) / 2))

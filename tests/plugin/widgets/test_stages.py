@@ -30,13 +30,19 @@ def names(viewer):
     return [each.name for each in viewer.layers]
 
 
-def test_each_widget_of_the_dock_is_in_the_menu_and_says_what_it_lacks(widget):
+def test_each_widget_of_the_dock_is_in_the_menu_and_says_what_it_lacks(viewer, widget, qtbot):
     for kind in (*STAGES, *TOOLS):
         panel = widget(kind.title)
         assert isinstance(panel, kind)
         if kind in STAGES:
             assert not panel.start.enabled
             assert panel.hint.value and panel.hint.value == panel.start.tooltip
+    viewer.window.remove_dock_widget("all")
+    del panel
+    qtbot.wait(50)
+    viewer.add_image(np.zeros((2, 3, 4)))  # No closed widget may stumble over this.
+    viewer.add_image(np.zeros((3, 4)))
+    assert "no voxel size" in widget("Segment").hint.value
 
 
 def test_labels_to_surfaces_and_back(viewer, widget, press, choose, balls, tmp_path):
@@ -69,7 +75,7 @@ def test_one_button_segments_the_open_scan(
     assert press(panel, panel.start) == ""
     labels, femur = viewer.layers["segmentation 1"], viewer.layers["femur 1"]
     assert min(dice(labels.data == each, truth.data == each) for each in (1, 3)) > 0.9
-    assert f"right knee, confidence {panel.result.confidence:.2f}" in panel.verdict.value
+    assert f"Right knee, confidence {panel.result.confidence:.2f}" in panel.verdict.value
     assert len(viewer.layers["outlines"].data) and len(viewer.layers["points 1"].data)
     assert viewer.dims.range[0].start == pytest.approx(truth.translate[0])
 
@@ -130,7 +136,8 @@ def test_the_dock_hands_each_stage_to_the_next(
     dock.onward[CorrespondencePanel].native.click()
     assert dock.folds[TrainingPanel].unfolded and not dock.folds[SegmentPanel].unfolded
     assert training.form.settings().template_edge == 4
-    training.form.fields["learning_steps"].value = 5
+    training.form.fields["base"].value = "scratch"
+    training.form.fields["cost"].value = "profiles"
     assert "femur, tibia" in press(training, training.start)
     assert segmenting.model.model() is modes.model.model() is training.model
     assert f"{100 * training.model.shape.explained[0]:.2g}%" in modes.sliders[0].label
@@ -143,6 +150,23 @@ def test_the_dock_hands_each_stage_to_the_next(
     choose(tmp_path / "mine.kneeasm")
     press(training, training.save)
     assert load_model(tmp_path / "mine.kneeasm").training.template_edge == 4
+
+
+def test_the_demo_opens_on_its_result_and_each_scan_keeps_its_own(request, press, knees):
+    result = segment(knees / "image-1.nii.gz")
+    viewer = open_viewer(knees / "image-1.nii.gz", result)
+    request.addfinalizer(viewer.close)
+    assert viewer.layers["segmentation 1"].data.sum() == result.labels.array.sum()
+    (dock,) = viewer.window.dock_widgets.values()
+    panel, first = dock.panels[SegmentPanel], viewer.layers[0]
+    (second,) = viewer.open(knees / "image-2.nii.gz", plugin=PLUGIN)
+    assert panel.result is None and not viewer.layers["femur 1"].visible
+    press(panel, panel.start)
+    assert viewer.layers.index("outlines") > viewer.layers.index(second)
+    panel.scan.box.value = first
+    assert panel.result is result and "Status of 1" in panel.verdict.value
+    assert viewer.layers["femur 1"].visible and first.visible
+    assert not viewer.layers["femur 2"].visible and not second.visible
 
 
 def test_a_models_settings_become_the_forms(widget, choose, tmp_path):
@@ -201,13 +225,3 @@ def test_the_plane_of_view_changes_no_layer(viewer, widget, balls):
     assert viewer.dims.order == (1, 2, 0)
     panel.turn.native.click()
     assert viewer.dims.order == (1, 0, 2) and image.data is data
-
-
-def test_the_demo_opens_on_its_result(qtbot, knees):
-    result = segment(knees / "image-3.nii.gz")
-    viewer = open_viewer(knees / "image-3.nii.gz", result)
-    try:
-        assert viewer.layers["segmentation 3"].data.sum() == result.labels.array.sum()
-        assert len(viewer.layers["outlines"].data)
-    finally:
-        viewer.close()

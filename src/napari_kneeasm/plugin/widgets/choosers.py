@@ -95,7 +95,14 @@ class VolumeChooser(LayerChooser):
         return missing_geometry(self.layer, self.scene.viewer.layers)
 
     def frame(self) -> Frame:
-        return frame_of(self.layer, self.scene.viewer.layers)
+        layer, viewer = self.layer, self.scene.viewer
+        scale, voxel = np.array(layer.scale), layer.world_to_data(viewer.dims.point)
+        frame = frame_of(layer, viewer.layers)
+        if not np.array_equal(scale, frame.scale):  # It has just been given its file's spacing.
+            viewer.dims.set_point((-3, -2, -1), layer.data_to_world(voxel))
+            self.scene.look(frame)
+            viewer.fit_to_view()
+        return frame
 
 
 class PointChooser(Chooser):

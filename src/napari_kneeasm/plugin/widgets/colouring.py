@@ -1,6 +1,7 @@
 """Colour a result's surfaces by any value that their vertices carry."""
 
 from collections.abc import Mapping
+from weakref import WeakSet
 
 import numpy as np
 from napari.layers import Layer
@@ -18,11 +19,13 @@ class ColourChooser(Chooser):
 
     def __init__(self, scene: Scene) -> None:
         self._layers: list[Layer] = []
-        self._hidden: list[Layer] = []
+        self._hidden = WeakSet[Layer]()
         super().__init__(scene, "colour by")
         self.box.changed.connect(self._apply)
 
     def colour(self, layers: Mapping[str, Layer]) -> None:
+        for layer in self._layers:
+            layer.colorbar.visible = False
         self._layers = [each for each in layers.values() if SURFACE in each.metadata]
         self.update_choices()
         self._apply()
@@ -33,8 +36,9 @@ class ColourChooser(Chooser):
 
     def _apply(self) -> None:
         name = self.box.value
-        while self._hidden:
-            self._hidden.pop().visible = True
+        for layer in set(self._hidden) & set(self._layers):
+            layer.visible = True
+            self._hidden.discard(layer)
         carriers = [each for each in self._layers if name in each.features]
         for layer in self._layers:
             layer.colorbar.visible = layer in carriers[:1]
@@ -42,7 +46,7 @@ class ColourChooser(Chooser):
                 layer.colormap = plain_colormap(layer.metadata[COLOUR])
                 if carriers and layer.visible:  # Cartilage would cover its bone's colours.
                     layer.visible = False
-                    self._hidden.append(layer)
+                    self._hidden.add(layer)
         if carriers:
             values = [np.nan_to_num(each.features[name].to_numpy(float)) for each in carriers]
             low, high = np.percentile(np.concatenate(values), [0.5, 99.5])

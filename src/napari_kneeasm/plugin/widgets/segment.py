@@ -1,15 +1,16 @@
 """Stage 4: the model applied to the open scan."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 from magicgui.widgets import Widget
-from napari.layers import Image
+from napari.layers import Image, Layer
 
 from napari_kneeasm.batch.segment import save_segmentation
+from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.volumes import format_of
-from napari_kneeasm.plugin.layers import case_name, frame_of, labels_layer, points_layer
+from napari_kneeasm.plugin.layers import case_name, frame_of, labels_layer, points_layer, volume_of
 from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.choosers import ModelChooser, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
@@ -24,11 +25,21 @@ from napari_kneeasm.settings.search import SearchSettings
 EDITED = "The labels were edited by hand, and the meshes were not."
 
 
+@dataclass
+class _Shown:
+    """One scan's result. `hidden` holds its layers that gave way to another scan's."""
+
+    result: Segmentation
+    case: str
+    layers: dict[str, Layer]
+    hidden: list[Layer] = field(default_factory=list)
+
+
 class SegmentPanel(Panel):
     title = "Segment"
 
     def build(self) -> list[Widget]:
-        self.result: Segmentation | None = None
+        self._shown: dict[Image, _Shown] = {}
         self.scan = VolumeChooser(self.scene, "scan", Image)
         self.model = ModelChooser(self)
         self.form = SettingsForm(self, SearchSettings(), frame=self.scan.frame)
@@ -47,24 +58,50 @@ class SegmentPanel(Panel):
         self._outcome.hide()
         self._follow_model()
         self.scene.handover.events.model.connect(self._follow_model)
+        self.scan.box.changed.connect(self._follow_scan)
         inputs = fields(self.scan, self.model)
         return [inputs, self.start, self.status, self._outcome, self.form]
 
+    @property
+    def result(self) -> Segmentation | None:
+        """That of the chosen scan."""
+        shown = self._shown.get(self.scan.layer)
+        return shown.result if shown else None
+
     def present(self, scan: Image, result: Segmentation) -> None:
         """Show `result` over `scan`, in place of any earlier one."""
+        if scan not in self.layers:
+            raise InputError(f"{scan.name} was closed meanwhile")
+        self.scan.box.value = scan
         frame, case = frame_of(scan, self.layers), case_name(scan)
         points = np.vstack(list(result.points.values()))
         parts = surface_parts(result.surfaces, case, frame, trim=True)
         parts["points"] = points_layer(points, f"points {case}", frame, trim=True, visible=False)
         parts["labels"] = labels_layer(result.labels, f"segmentation {case}", frame)
         layers = self.scene.show(("segmentation", scan.unique_id), parts)
-        self.result, self._case, self._frame, self._painted = result, case, frame, layers["labels"]
-        self.layers.selection.active = self._painted
-        self.colouring.colour(layers)
-        self._outcome.show()
+        self._shown[scan] = _Shown(result, case, layers)
+        self.layers.selection.active = layers["labels"]
         self.say("")
-        self.verdict.say(_verdict(case, result), warning=result.status != "ok")
+        self._follow_scan()
         self.succeeded.emit()
+
+    def _follow_scan(self) -> None:
+        """Show the chosen scan with its own result. Another's would mislead, lying over it."""
+        self._shown = {scan: each for scan, each in self._shown.items() if scan in self.layers}
+        for scan, each in self._shown.items():
+            chosen = scan is self.scan.layer
+            if not chosen:
+                each.hidden += [x for x in (scan, *each.layers.values()) if x.visible]
+            for layer in each.hidden:
+                layer.visible = chosen
+            each.hidden = [] if chosen else each.hidden
+        shown = self._shown.get(self.scan.layer)
+        self._outcome.visible = shown is not None
+        self.colouring.colour(shown.layers if shown else {})
+        if shown:
+            self.verdict.say(
+                _verdict(shown.case, shown.result), warning=shown.result.status != "ok"
+            )
 
     def _follow_model(self) -> None:
         self.attempt(lambda: self.form.set_defaults(self.model.model().search))
@@ -76,9 +113,9 @@ class SegmentPanel(Panel):
         self.run(steps, partial(self.present, scan))
 
     def _save(self) -> None:
-        assert self.result
-        result, case = self.result, self._case
-        labels = self._frame.volume(self._painted.data)
+        shown = self._shown[self.scan.layer]
+        result, case = shown.result, shown.case
+        labels = volume_of(shown.layers["labels"], self.layers)
         if not np.array_equal(labels.array, result.labels.array):
             result = replace(result, labels=labels, notes=(*result.notes, EDITED))
         names = [f"labels-{case}{format_of(labels)}", *(f"{s}-{case}.ply" for s in result.surfaces)]
@@ -92,5 +129,8 @@ class SegmentPanel(Panel):
 
 def _verdict(case: str, result: Segmentation) -> str:
     side = "side unknown" if result.side == "unknown" else f"{result.side} knee"
-    lines = [f"{case}: {result.status}", f"{side}, confidence {result.confidence:.2f}"]
+    lines = [
+        f"Status of {case}: {result.status}",
+        f"{side.capitalize()}, confidence {result.confidence:.2f}",
+    ]
     return "\n".join([*lines, *result.notes])
