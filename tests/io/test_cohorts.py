@@ -3,7 +3,7 @@ import pytest
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import read_cohort
-from napari_kneeasm.io.tables import read_table, write_table
+from napari_kneeasm.io.tables import number, read_table, write_table
 
 
 @pytest.fixture
@@ -133,6 +133,13 @@ def test_names_stay_text_in_a_table_and_come_back(tmp_path):
     write_table([{"case": each, "value": -1.5} for each in ids], path := tmp_path / "table.csv")
     assert path.read_text("utf-8").splitlines()[1] == "'=1+1,-1.5"
     assert [row["case"] for row in read_table(path, ["case"]).records().values()] == ids
+
+
+def test_numbers_as_spreadsheets_write_them():
+    assert {number(each) for each in ("1031.25", "1,031.25", "1.031,25", "1\xa0031,25")} == {
+        1031.25
+    }
+    assert number("1.2.3") is number("about 3") is number("inf") is None
 
 
 def test_the_real_cohorts(real_data):

@@ -98,6 +98,16 @@ def test_an_independent_reader_finds_names_and_colours_in_our_segmentation(label
     assert header["Segment2_Extent"] == "0 23 0 39 0 19"
 
 
+def test_segments_of_other_names_are_not_taken_for_ours(labels, tmp_path):
+    path, header = str(tmp_path / "knee.seg.nrrd"), {"spacings": [1, 1, 1]}
+    one_slice = (labels.array[5:6] == 1).astype(np.uint8)
+    nrrd.write(path, one_slice.T, header | {"Segment0_Name": "Segment_1"})
+    assert np.array_equal(read_labels(path).array, one_slice)
+    nrrd.write(path, one_slice.T, header | {"Segment0_Name": "Meniscus"})
+    with pytest.raises(InputError, match="Meniscus"):
+        read_labels(path)
+
+
 @pytest.mark.parametrize("layered", [False, True])
 def test_a_slicer_file_is_read_by_its_names_in_ras(labels, tmp_path, layered):
     bones = renumbered(labels, 2, 0, 1, 0).array.astype(np.uint8)

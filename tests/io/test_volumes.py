@@ -124,6 +124,20 @@ def test_a_result_keeps_both_matrices_of_its_nifti_input(tmp_path, scan, caplog)
     assert b"Doe" not in (tmp_path / "labels.nii").read_bytes()
 
 
+def test_the_qform_alone_says_the_same_to_us_and_to_nibabel(tmp_path, scan):
+    path = tmp_path / "knee.nii"
+    for axes in [scan.affine[:3, :3], *ORIENTATIONS]:
+        volume = Volume(scan.array, affine(axes * [1, 0.4, 0.5], [5, -7, 90]))
+        write_volume(volume, path)
+        image = nibabel.load(path)
+        assert np.allclose(image.get_qform(), image.get_sform(), atol=1e-3)
+        for kind in nibabel.Nifti1Image, nibabel.Nifti2Image:
+            theirs = kind(scan.array.T, None)
+            theirs.set_qform(image.get_sform(), "scanner")
+            theirs.to_filename(path)
+            assert read_volume(path).same_grid(volume)
+
+
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 def test_big_endian_nifti_in_metres(tmp_path, scan, kind):
     header = kind.header_class(endianness=">")

@@ -8,6 +8,7 @@ import pytest
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cohorts import read_cohort
 from napari_kneeasm.runner.batches import Task, run_batch
+from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.settings.surface import SurfaceSettings
 from napari_kneeasm.steps import finish
 
@@ -70,6 +71,14 @@ def test_resuming_notices_a_changed_input_setting_or_model_and_a_lost_file(input
     assert run(inputs, output, task).resumed == []
     assert "smoothing = 2.0" in (output / "shout-settings.toml").read_text("utf-8")
     assert run(inputs, output, replace(task, shared={"model": "new"})).resumed == []
+
+
+def test_any_kind_of_file_is_told_by_its_content(tmp_path):
+    digests = set()
+    for text in "ab":
+        (path := tmp_path / "points.csv").write_text(text)
+        digests.add(fingerprint(path))
+    assert len(digests) == 2
 
 
 def test_folders_may_move_between_runs(inputs, output, tmp_path):

@@ -14,7 +14,8 @@ from napari_kneeasm.io.tables import number, read_table
 ROLES = ("image", "labels", "mesh")
 _COLUMNS = ("case", *ROLES, "subject", "visit", "side")
 _SIDES: dict[str, Side] = {"l": "left", "left": "left", "r": "right", "right": "right"}
-_BLANK = ("", "-", "na", "n/a", "#n/a", "nan", "null", "unknown")
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]|#N/A"
+_BLANK = ("", "-", "na", "n/a", "nan", "null", "unknown")
 
 
 def read_case_table(path: Path) -> list[Case]:
@@ -48,12 +49,14 @@ def _case(row: Mapping[str, str], folder: Path) -> Case:
         row.get("case") or next(named, ""),
         **files,
         subject=row.get("subject", ""),
-        visit=row.get("visit", ""),
+        visit=row.get("visit", "").removesuffix(".0"),
         side=_SIDES.get(side, "unknown"),
         covariates={
             name: _covariate(cell)
             for name, cell in row.items()
-            if name not in _COLUMNS and cell.lower() not in _BLANK
+            if name not in _COLUMNS
+            and cell.lower() not in _BLANK
+            and not re.fullmatch(_SPREADSHEET_ERROR, cell)
         },
     )
 

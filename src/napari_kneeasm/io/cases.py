@@ -9,7 +9,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.labels import Numbering, read_labels
-from napari_kneeasm.io.meshes import read_mesh
+from napari_kneeasm.io.meshes import check_mesh, read_mesh
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.volumes import as_volume
 
@@ -36,6 +36,9 @@ class Case:
         if not self.id.strip(". ") or not self.id.isprintable() or {"/", "\\"} & set(self.id):
             raise InputError(f"{self.id!r} cannot be a case's ID, which must be a file name")
         object.__setattr__(self, "subject", self.subject or self.id)
+        for role in ("image", "labels", "mesh"):
+            if isinstance(source := getattr(self, role), str):
+                object.__setattr__(self, role, Path(source))
 
     def read_image(self) -> Volume:
         return as_volume(_present(self.image, "image"))
@@ -50,7 +53,10 @@ class Case:
 
     def read_mesh(self) -> Surface:
         mesh = _present(self.mesh, "mesh")
-        return mesh if isinstance(mesh, Surface) else read_mesh(mesh)
+        if not isinstance(mesh, Surface):
+            return read_mesh(mesh)
+        check_mesh(mesh)
+        return mesh
 
 
 def _present(source: T | None, role: str) -> T:

@@ -13,8 +13,9 @@ from napari_kneeasm.io.volumes import files_of, is_dicom
 
 log = logging.getLogger(__name__)
 
+# SKI10's regions of interest and our own thickness maps belong to no case.
 _PREFIX = re.compile(
-    r"(?:(?P<image>image)|(?P<labels>labels?)|(?P<roi>roi(?:-image)?))[-_](?=.)", re.I
+    r"(?:(?P<image>image)|(?P<labels>labels?)|(?P<other>roi|thickness))[-_](?=.)", re.I
 )
 _FOLDER = re.compile(r"(?:(?P<image>images?)|(?P<labels>labels?|masks?))(?P<split>Tr|Ts)?", re.I)
 
@@ -62,10 +63,10 @@ def search(folder: Path, role: str) -> Iterator[Found]:
             found += _series(each, role)
         elif each.is_dir() and _FOLDER.fullmatch(each.name):
             found += search(each, role)
+    found += _series(folder, role)
     # Meshes beside volumes are results made from them.
     found = [each for each in found if each.role != "mesh"] or found
-    found = found or _series(folder, role)
-    yield from (each for each in found if each.role != "roi")
+    yield from (each for each in found if each.role != "other")
     for each in [] if found else subfolders:
         yield from search(each, role)
 

@@ -7,11 +7,11 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.limits import check_limit
 
 
-def checked_shape(size: Sequence[int], layers: int = 1) -> tuple[int, int, int]:
+def checked_shape(size: Sequence[int], layers: int = 1, thinnest: int = 2) -> tuple[int, int, int]:
     """The array shape for a header's size, which lists its fastest axis first."""
     size = [int(each) for each in size]
     described = " × ".join(map(str, size))
-    if len(size) < 3 or min(size[:3]) < 2:
+    if len(size) < 3 or min(size[:3]) < thinnest:
         raise InputError(f"a 3D volume is needed, but this image is {described}")
     if math.prod(size[3:]) != 1:
         raise InputError(f"it holds several volumes ({described}); save the one to use on its own")

@@ -57,7 +57,8 @@ def read_itk(path: Path) -> Volume:
     with native_errors():
         reader.ReadImageInformation()
     layers = reader.GetNumberOfComponents()
-    shape = checked_shape(reader.GetSize(), layers)
+    cropped_to_its_segments = reader.HasMetaDataKey("Segment0_Name")
+    shape = checked_shape(reader.GetSize(), layers, thinnest=1 if cropped_to_its_segments else 2)
     if not {"elementspacing", "elementsize", "space directions", "spacings"} & set(
         text_header(path)
     ):

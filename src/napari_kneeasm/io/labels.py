@@ -22,6 +22,7 @@ Numbering: TypeAlias = str | Mapping[str, int | Iterable[int]]
 
 _THICKEST_CARTILAGE = 4.5  # mm, on average
 _EXPECTED = ", ".join(f"{value} {name}" for name, value in LABELS.items())
+_AUTOMATIC_NAME = r"(?i)(segment|label)?[_ ]?\d+"
 _ADVICE = "say which is which, as in --labels femur=5,tibia=6"
 
 
@@ -84,6 +85,11 @@ def _named(names: Mapping[str, str]) -> dict[str, tuple[int, ...]]:
     for value, name in names.items():
         if structure := structure_named(name):
             numbering[structure] = (*numbering.get(structure, ()), int(value))
+    given = [name for name in names.values() if not re.fullmatch(_AUTOMATIC_NAME, name)]
+    if given and not numbering:
+        raise InputError(f"none of its segments {given} is named as a structure: {_ADVICE}")
+    if numbering and (others := [name for name in names.values() if not structure_named(name)]):
+        log.warning("segments left out, not being named as structures: %s", ", ".join(others))
     return numbering
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA = r"'*[=+\-@\t\r]"
+# Thousands count as grouped only before a different decimal mark, as in 1,234.5 or 1 234,5.
+_GROUPED = r"[+-]?\d{1,3}([,. '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
@@ -50,7 +53,10 @@ def read_table(path: Path, columns: Collection[str], telling: int = 1) -> Table:
 
 def number(cell: str) -> float | None:
     """A cell's value, with a decimal point or comma; None if it is not a number."""
-    cell = cell.replace(",", ".").replace("−", "-")
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if grouped := re.fullmatch(_GROUPED, cell):
+        cell = cell.replace(grouped[1], "")
+    cell = cell.replace(",", ".")
     return float(cell) if re.fullmatch(_NUMBER, cell) else None
 
 

@@ -23,7 +23,7 @@ def read_volume(path: PathLike) -> Volume:
 
     The array's axes are slice, row and column. Voxels that are not finite become the lowest value.
     """
-    with reading(path) as path:
+    with reading(path) as path, np.errstate(all="ignore"):
         kind = extension(path, VOLUME_EXTENSIONS)
         if kind.startswith(".nii"):
             from napari_kneeasm.io.nifti import read_nifti as read
@@ -60,7 +60,7 @@ def format_of(volume: Volume) -> str:
 
 def files_of(path: Path) -> list[Path]:
     """Every file that reading `path` may depend on."""
-    if extension(path):
+    if not path.is_dir() and not is_dicom(path):
         return [path, *data_files(path)]
     folder = path if path.is_dir() else path.parent
     return sorted(each for each in folder.iterdir() if each.is_file() and is_dicom(each))

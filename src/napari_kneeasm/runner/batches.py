@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import natural_order
-from napari_kneeasm.io.files import PathLike, extension, writing_errors
+from napari_kneeasm.io.files import PathLike, writing_errors
+from napari_kneeasm.io.headers import data_files
 from napari_kneeasm.io.settings_files import write_settings
 from napari_kneeasm.io.tables import write_table
-from napari_kneeasm.io.volumes import files_of
 from napari_kneeasm.runner.cases import run_cases
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.runner.records import FOLDER, Record
@@ -132,7 +132,7 @@ def run_record(
     with writing_errors(output):
         (output / FOLDER / command).mkdir(parents=True, exist_ok=True)
     paths = [path for path in _paths(list(inputs)) if path.is_file()]
-    files = [file for path in paths for file in (files_of(path) if extension(path) else [path])]
+    files = [file for path in paths for file in (path, *data_files(path))]
     places = [
         place for each in files for place in (each.resolve(), each.parent.resolve() / each.name)
     ]
