@@ -44,7 +44,7 @@ def simulated_knee() -> list[LayerData]:
     from napari_kneeasm.segmentation.sample import sample_knee
 
     _watch_viewer()
-    return [image_layer(sample_knee()[0], "simulated knee")]
+    return [image_layer(sample_knee()[0], "simulated")]
 
 
 def ski10_pair() -> list[LayerData]:

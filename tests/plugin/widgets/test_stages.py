@@ -81,7 +81,7 @@ def test_one_button_segments_the_open_scan(
 
     panel.colouring.box.value = "confidence"
     assert np.array_equal(femur.vertex_values, femur.features["confidence"])
-    assert (femur.colormap.name, list(femur.contrast_limits)) == ("viridis", [0, 1])
+    assert (femur.colormap.name, list(femur.contrast_limits)) == ("kneeasm shares", [0, 1])
 
     labels.brush_size = 1
     labels.paint((0, 0, 0), 5)

@@ -5,13 +5,19 @@ from weakref import WeakSet
 
 import numpy as np
 from napari.layers import Layer
+from napari.utils.colormaps import Colormap
 
-from napari_kneeasm.plugin.layers import COLOUR, SURFACE, plain_colormap
+from napari_kneeasm.plugin.layers import BONE_COLOUR, COLOUR, SURFACE, plain_colormap
 from napari_kneeasm.plugin.scene import Scene
 from napari_kneeasm.plugin.widgets.choosers import Chooser
 from napari_kneeasm.plugin.widgets.parts import Choices
 
 PLAIN = "structure"
+# Light colours, because shading darkens them further.
+SHARES = Colormap(["#e8402a", "#ffd84d", "#7fc4f0"], name="kneeasm shares")
+AMOUNTS = Colormap(
+    [BONE_COLOUR, "#4fa8f0", "#4fd68a", "#ffe040", "#f04a30"], name="kneeasm amounts"
+)
 
 
 class ColourChooser(Chooser):
@@ -55,4 +61,4 @@ class ColourChooser(Chooser):
             for layer, each in zip(carriers, values, strict=True):
                 layer.vertex_values = each
                 layer.contrast_limits = limits
-                layer.colormap = "viridis"
+                layer.colormap = SHARES if limits == (0, 1) else AMOUNTS
