@@ -1,4 +1,4 @@
-"""Read a 104 × 400 × 400 scan and write its labels, beside SimpleITK. CPU seconds, best of three."""
+"""Read a 104 × 400 × 400 scan and write its labels, beside SimpleITK. Best CPU seconds of 3."""
 
 import argparse
 import tempfile

@@ -115,15 +115,6 @@ def save_result(task: Task, case: str, output: PathLike, overwrite: bool) -> Non
     _summarise(task, record, {case: tables})
 
 
-def unfinished(task: Task, cases: Sequence[Case], output: PathLike) -> bool:
-    """Whether `run_batch` would make anything."""
-    record = Record(Path(output), task.command)
-    try:
-        return not all(replace(record, case=c.id).finished(_recipe(task, c)) for c in cases)
-    except InputError:
-        return True
-
-
 def run_record(
     command: str, output: PathLike, inputs: Iterable[Any] = (), overwrite: bool = False
 ) -> Record:
@@ -172,7 +163,8 @@ def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
     start = time.perf_counter()
     record = replace(record, case=case.id)
     content = fingerprint(task.sources(case))
-    recipe = _recipe(task, case, content)
+    settings = [each.as_dict() for each in task.settings]
+    recipe = fingerprint(program(), content, case.side, case.numbering, settings, task.shared)
     if done := record.finished(recipe):
         return done["tables"], True
     # Digests, not paths: a DICOM export's folders are often named after the patient.
@@ -188,7 +180,7 @@ def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
         "program": program(),
         "content": content,
         "place": place,
-        "settings": [each.as_dict() for each in task.settings],
+        "settings": settings,
         **task.shared,
     }
     with record.writing(recipe=recipe, **made_from) as (scratch, entry):
@@ -197,12 +189,6 @@ def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
             if "seconds" in row and row["seconds"] is None:
                 row["seconds"] = round(time.perf_counter() - start, 2)
     return tables, False
-
-
-def _recipe(task: Task, case: Case, content: str = "") -> str:
-    settings = [each.as_dict() for each in task.settings]
-    content = content or fingerprint(task.sources(case))
-    return fingerprint(program(), content, case.side, case.numbering, settings, task.shared)
 
 
 def _there(entry: Mapping[str, Any], record: Record) -> bool:
