@@ -18,6 +18,18 @@ contributions:
     - id: napari-kneeasm.segment
       title: Segment
       python_name: napari_kneeasm.plugin.widgets.segment:SegmentPanel
+    - id: napari-kneeasm.review
+      title: Review
+      python_name: napari_kneeasm.plugin.widgets.review:ReviewPanel
+    - id: napari-kneeasm.measure
+      title: Measure
+      python_name: napari_kneeasm.plugin.widgets.measure:MeasurePanel
+    - id: napari-kneeasm.tables
+      title: Tables and report
+      python_name: napari_kneeasm.plugin.widgets.measure:TablesPanel
+    - id: napari-kneeasm.statistics
+      title: Shape statistics
+      python_name: napari_kneeasm.plugin.widgets.statistics:StatisticsPanel
     - id: napari-kneeasm.modes
       title: Shape modes
       python_name: napari_kneeasm.plugin.widgets.modes:ModesPanel
@@ -51,6 +63,10 @@ contributions:
     - {command: napari-kneeasm.correspondence, display_name: Correspondence}
     - {command: napari-kneeasm.training, display_name: Train a model}
     - {command: napari-kneeasm.segment, display_name: Segment}
+    - {command: napari-kneeasm.review, display_name: Review}
+    - {command: napari-kneeasm.measure, display_name: Measure}
+    - {command: napari-kneeasm.tables, display_name: Tables and report}
+    - {command: napari-kneeasm.statistics, display_name: Shape statistics}
     - {command: napari-kneeasm.modes, display_name: Shape modes}
     - {command: napari-kneeasm.view, display_name: Plane of view}
   readers:

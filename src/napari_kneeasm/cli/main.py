@@ -8,7 +8,19 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 import napari_kneeasm as ka
-from napari_kneeasm.cli import correspond, crossval, demo, evaluate, model, segment, surface, train
+from napari_kneeasm.cli import (
+    correspond,
+    crossval,
+    demo,
+    evaluate,
+    measure,
+    model,
+    review,
+    segment,
+    statistics,
+    surface,
+    train,
+)
 from napari_kneeasm.cli.terminal import messages, say
 from napari_kneeasm.errors import InputError
 
@@ -18,6 +30,11 @@ COMMANDS: list[Callable[..., Any]] = [
     correspond.correspond,
     train.train,
     segment.segment,
+    review.review,
+    measure.measure,
+    measure.change,
+    statistics.statistics,
+    review.report,
     evaluate.evaluate,
     crossval.crossval,
     model.app,

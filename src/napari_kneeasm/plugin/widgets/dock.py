@@ -9,10 +9,13 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QScrollArea
 
 from napari_kneeasm.plugin.widgets.correspondence import CorrespondencePanel
+from napari_kneeasm.plugin.widgets.measure import MeasurePanel, TablesPanel
 from napari_kneeasm.plugin.widgets.modes import ModesPanel
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, button, column
+from napari_kneeasm.plugin.widgets.review import ReviewPanel
 from napari_kneeasm.plugin.widgets.segment import SegmentPanel
+from napari_kneeasm.plugin.widgets.statistics import StatisticsPanel
 from napari_kneeasm.plugin.widgets.surfaces import SurfacesPanel
 from napari_kneeasm.plugin.widgets.training import TrainingPanel
 from napari_kneeasm.plugin.widgets.view import ViewPanel
@@ -24,6 +27,10 @@ STAGES = (
     SegmentPanel,
 )
 TOOLS = (
+    ReviewPanel,
+    MeasurePanel,
+    TablesPanel,
+    StatisticsPanel,
     ModesPanel,
     ViewPanel,
 )

@@ -1,0 +1,1 @@
+"""Cartilage and bone measurements, by regions that follow the anatomy."""

@@ -1,0 +1,1 @@
+"""Checking and correcting the results of a batch."""

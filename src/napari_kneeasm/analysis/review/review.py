@@ -1,0 +1,242 @@
+"""Decisions on a folder of results, and corrected labels, saved as they are made.
+
+They live in the subfolder `review`, which no batch writes to. It is itself a cohort: the labels
+that were accepted or corrected, with a table that names their scans.
+"""
+
+import logging
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from napari_kneeasm.analysis.review.results import (
+    DECISIONS,
+    RESULTS,
+    Row,
+    estimated_in,
+    rows_by_case,
+)
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, natural_order, read_cohort
+from napari_kneeasm.io.files import PathLike, read_text, write_text, writing_errors
+from napari_kneeasm.io.labels import read_labels
+from napari_kneeasm.io.regridding import on_grid
+from napari_kneeasm.io.tables import number, write_table
+from napari_kneeasm.io.volumes import write_volume
+from napari_kneeasm.structures import LABELS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+Decision = Literal["accepted", "rejected", "undecided"]
+
+
+class Review:
+    """The results of `segment_cohort` in a folder, and what has been decided about them.
+
+    Args:
+        scans: The cohort that was segmented. A path is remembered once anything is saved.
+
+    Attributes:
+        results: Each case's row of results.csv, least confident first.
+    """
+
+    def __init__(self, results: PathLike, scans: CohortSource | None = None) -> None:
+        self.folder = Path(results)
+        self.saved = self.folder / "review"
+        if not holds_results(self.folder):
+            raise InputError(f"{results}: no {RESULTS} here; choose the output folder of segment")
+        rows = rows_by_case(self.folder / RESULTS).values()
+        ordered = sorted(rows, key=lambda row: (_confidence(row), natural_order(row["case"])))
+        self.results = {row["case"]: row for row in ordered}
+        self._decisions = rows_by_case(self.saved / DECISIONS)
+        self._source = scans or self._remembered()
+
+    @cached_property
+    def scans(self) -> dict[str, Case]:
+        """The cases as they were given to segment; none if that cohort is not known."""
+        if not self._source:
+            return {}
+        scans = {each.id: each for each in read_cohort(self._source)}
+        if self.results.keys().isdisjoint(scans):
+            raise InputError(f"none of the scans is a case of {self.folder / RESULTS}")
+        return scans
+
+    def decision(self, case: str) -> str:
+        """`accepted`, `corrected`, `rejected` or `undecided`."""
+        return self._decisions.get(case, {}).get("decision") or "undecided"
+
+    def table(self) -> "pd.DataFrame":
+        """A row per case, least confident first. `redone`: segmented anew since the decision."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "case": case,
+                "confidence": _confidence(row),
+                "status": row["status"],
+                "decision": self.decision(case),
+                "redone": self.redone(case),
+            }
+            for case, row in self.results.items()
+        )
+
+    def redone(self, case: str) -> bool:
+        now = _signature(self.results[case])
+        return self._decisions.get(case, {}).get("result", now) != now
+
+    def case(self, case: str) -> "StudyCase":
+        """A case with its scan, and the labels that were kept or else the batch's."""
+        if case not in self.results:
+            raise InputError(f"{self.folder / RESULTS} has no case {case}")
+        made = self._made.get(case) or Case(case)
+        origin = made.labels if self.results[case]["status"] != "failed" else None
+        labels = next((each for each in self._places(case) if each.exists()), origin)
+        decision = self.decision(case)
+        state = self.results[case]["status"] if decision == "undecided" else decision
+        own = described(made, self.scans.get(case))
+        return replace(own, labels=labels, origin=origin, review=state)
+
+    def read(self, case: str) -> tuple[Volume | None, Volume | None]:
+        """A case's scan if it is known, and its labels if it has any."""
+        own = self.case(case)
+        if own.labels is None:
+            return None if own.image is None else own.read_image(), None
+        image, labels = (None, own.read_labels()) if own.image is None else own.read_pair()
+        header = {**labels.header, "estimated": " ".join(estimated_in(own.labels))}
+        return image, replace(labels, header=header)
+
+    def decide(self, case: str, decision: Decision) -> None:
+        """Accept, reject or reopen a case. Its corrections are never lost by this."""
+        if decision not in ("accepted", "rejected", "undecided"):
+            raise InputError(f"a decision is accepted, rejected or undecided, not {decision!r}")
+        own, (kept, aside) = self.case(case), self._places(case)
+        if decision == "accepted" and own.labels is None:
+            raise InputError(f"case {case} has no labels to accept")
+        self._decisions = rows_by_case(self.saved / DECISIONS)
+        corrected = self.decision(case) == "corrected" or aside.exists()
+        with writing_errors(self.saved):
+            if corrected:
+                source, target = (kept, aside) if decision == "rejected" else (aside, kept)
+                target.parent.mkdir(exist_ok=True)
+                if source.exists():
+                    source.replace(target)
+            elif decision != "accepted":
+                kept.unlink(missing_ok=True)
+            elif not kept.exists():  # A copy, so that no later batch changes what was accepted.
+                write_volume(own.read_labels(), kept)
+        self._note(case, "corrected" if corrected and decision != "rejected" else decision)
+
+    def save(self, case: str, labels: Volume) -> None:
+        """Keep corrected labels. Labels that are the batch's again leave the case undecided."""
+        own, (kept, aside) = self.case(case), self._places(case)
+        labels = read_labels(labels, LABELS)
+        same = not labels.array.any()
+        if own.origin is not None:
+            made = read_labels(own.origin)
+            labels = on_grid(labels, made, f"case {case}")
+            same = np.array_equal(labels.array, made.array)
+        with writing_errors(self.saved):
+            if same:
+                kept.unlink(missing_ok=True)
+            else:
+                # First the word, so that a crash cannot leave corrections looking like a copy.
+                self._note(case, "corrected")
+                write_volume(labels, kept)
+            aside.unlink(missing_ok=True)
+        self._note(case, "undecided" if same else "corrected")
+
+    def remember_scans(self) -> None:
+        if isinstance(self._source, str | Path):
+            write_text(str(Path(self._source).resolve()), self.saved / "scans.txt")
+
+    @cached_property
+    def _made(self) -> dict[str, Case]:
+        if not any(self.folder.glob("labels-*")):
+            return {}
+        return {each.id: each for each in read_cohort(self.folder)}
+
+    def _places(self, case: str) -> tuple[Path, Path]:
+        """Where a case's labels are kept, and where its corrections wait while it is rejected."""
+        name = f"labels-{case}.nii.gz"
+        return self.saved / name, self.saved / ".rejected" / name
+
+    def _remembered(self) -> Path | None:
+        note = self.saved / "scans.txt"
+        path = Path(read_text(note).strip()) if note.exists() else None
+        if path and not path.exists():
+            log.warning("the scans are no longer in %s; say where they are now", path)
+            return None
+        return path
+
+    def _note(self, case: str, decision: str) -> None:
+        rows = rows_by_case(self.saved / DECISIONS)  # Another window may have added some.
+        result, earlier = self.results[case], rows.pop(case, {})
+        if decision != "undecided":
+            guesses = f"{earlier.get('estimated', '')} {result.get('estimated', '')}"
+            rows[case] = {
+                "case": case,
+                "decision": decision,
+                "estimated": " ".join(sorted(set(guesses.split()))),
+                "result": _signature(result),
+            }
+        write_table(
+            (rows[each] for each in sorted(rows, key=natural_order)), self.saved / DECISIONS
+        )
+        self._decisions = rows
+        kept = [each for each in rows if each in self.results and self._places(each)[0].exists()]
+        write_table((_listing(self.case(each)) for each in kept), self.saved / "cases.csv")
+        self.remember_scans()
+
+
+@dataclass(frozen=True, eq=False)
+class StudyCase(Case):
+    """A case that may have been reviewed.
+
+    Attributes:
+        origin: The labels before any correction.
+        review: The decision, or until there is one the batch's status; empty for other labels.
+    """
+
+    origin: Path | Volume | None = None
+    review: str = ""
+
+
+def holds_results(folder: Path) -> bool:
+    first = next(iter(rows_by_case(folder / RESULTS).values()), {})
+    return {"confidence", "status"} <= first.keys()
+
+
+def described(case: Case, scan: Case | None) -> StudyCase:
+    """`case`, and whatever it lacks from the case of its `scan`."""
+    scan = scan or case
+    own = {each.name: getattr(case, each.name) for each in fields(Case)}
+    own |= {
+        "image": case.image or scan.image,
+        "subject": scan.subject if case.subject == case.id else case.subject,
+        "visit": case.visit or scan.visit,
+        "side": scan.side if case.side == "unknown" else case.side,
+        "covariates": {**scan.covariates, **case.covariates},
+    }
+    return StudyCase(**own, origin=case.labels)
+
+
+def _listing(case: Case) -> dict[str, Any]:
+    image = str(case.image.resolve()) if isinstance(case.image, Path) else ""
+    named = {"subject": case.subject, "visit": case.visit, "side": case.side}
+    return {"case": case.id, "image": image, **named, **case.covariates}
+
+
+def _confidence(row: Row) -> float:
+    return number(row["confidence"]) or 0.0
+
+
+def _signature(row: Row) -> str:
+    return f"model {row.get('model', '')}, confidence {row['confidence']}".strip()

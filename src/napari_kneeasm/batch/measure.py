@@ -1,0 +1,114 @@
+"""Measure a cohort."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari_kneeasm.analysis.morphometry.maps import flat_map
+from napari_kneeasm.analysis.morphometry.measurement import Measurement, measure
+from napari_kneeasm.analysis.review.cohort import study_cases
+from napari_kneeasm.analysis.review.results import estimated_in
+from napari_kneeasm.batch.models import model_digest
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource, having
+from napari_kneeasm.io.files import PathLike
+from napari_kneeasm.io.labels import Numbering
+from napari_kneeasm.io.meshes import read_mesh, write_mesh
+from napari_kneeasm.io.tables import table_rows
+from napari_kneeasm.io.volumes import write_volume
+from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_result
+from napari_kneeasm.runner.fingerprints import fingerprint
+from napari_kneeasm.runner.records import Record
+from napari_kneeasm.settings.study import MeasurementSettings
+from napari_kneeasm.steps import Job, Steps
+from napari_kneeasm.structures import BONES
+
+TABLE = "measurements.csv"
+BONE_TABLE = "bones.csv"
+
+
+@Job
+def measure_cohort(
+    cohort: CohortSource,
+    output: PathLike,
+    settings: MeasurementSettings | None = None,
+    *,
+    scans: CohortSource | None = None,
+    cases: str | Iterable[str] | None = None,
+    numbering: Numbering | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[Report]:
+    """Write `measurements.csv`, `bones.csv`, and each case's thickness as meshes, map and volume.
+
+    Args:
+        cohort: Labels; of a folder of results, those not rejected, as they were corrected.
+        scans: The cohort that was segmented, for its subjects and visits.
+    """
+    settings = (settings or MeasurementSettings()).changed(**changes)
+    found: list[Any] = study_cases(cohort, scans=scans, cases=cases, numbering=numbering)
+    task = Task(
+        "measure",
+        partial(_make, settings),
+        reviewed_sources,
+        TABLE,
+        [settings],
+        {"model": model_digest(None)},
+        # A case that was rejected since an earlier run must leave the table.
+        keeps_earlier_rows=bool(cases) or not any(each.review for each in found),
+    )
+    listed = having("labels", found)
+    return run_batch(
+        task, listed, output, activity="Measuring", executor=executor, overwrite=overwrite
+    )
+
+
+def save_measurement(
+    result: Measurement, case: str, output: PathLike, *, overwrite: bool = False
+) -> None:
+    """Add one measurement to a folder, as `measure_cohort` would."""
+    sources = (result.volume, result.surfaces)
+    task = Task("measure", partial(_write, result, True), lambda _: sources, TABLE)
+    save_result(task, case, output, overwrite)
+
+
+def measured_surfaces(output: PathLike, case: str) -> dict[str, Surface]:
+    """The `surfaces` with thickness that `measure_cohort` wrote for a case."""
+    files = Record(Path(output), "measure", case).read().get("files", {})
+    names = {bone: mesh_name(bone, case) for bone in BONES}
+    return {bone: read_mesh(Path(output, name)) for bone, name in names.items() if name in files}
+
+
+def mesh_name(bone: str, case: str) -> str:
+    return f"{bone}_thickness-{case}.ply"
+
+
+def reviewed_sources(case: Any) -> Any:
+    """Corrected labels count by their content alone, so that they are not taken for another
+    input of the same name."""
+    corrected = "" if case.labels is case.origin else fingerprint(case.labels)
+    return case.origin, corrected, estimated_in(case.labels), _about(case)
+
+
+def _about(case: Any) -> dict[str, str]:
+    named = {"subject": case.subject * (case.subject != case.id), "visit": case.visit}
+    return {name: text for name, text in (named | {"review": case.review}).items() if text}
+
+
+def _make(settings: MeasurementSettings, case: Any, folder: Path) -> Tables:
+    result = measure(case.labels, settings, numbering=case.numbering)
+    tables = _write(result, settings.maps, case, folder)
+    return {name: [row | _about(case) for row in rows] for name, rows in tables.items()}
+
+
+def _write(result: Measurement, maps: bool, case: Case, folder: Path) -> Tables:
+    for name in result.thickness:
+        write_mesh(result.surfaces[name], folder / mesh_name(name, case.id))
+    if maps and result.thickness:
+        write_volume(result.volume, folder / f"thickness-{case.id}.nii.gz")
+        flat_map(result.thickness, title=case.id).savefig(folder / f"thickness-{case.id}.png")
+    return {TABLE: table_rows(result.regions), BONE_TABLE: table_rows(result.bones)}

@@ -1,0 +1,181 @@
+"""One HTML page about a cohort."""
+
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_kneeasm.analysis.morphometry.measurement import MEASURES
+from napari_kneeasm.analysis.overlay import overlay
+from napari_kneeasm.analysis.page import Html, page, picture, table, tag
+from napari_kneeasm.analysis.review.cohort import reviews_in, study_cases
+from napari_kneeasm.analysis.review.results import rows_by_case
+from napari_kneeasm.batch.change import MEAN_MAP, SUMMARY
+from napari_kneeasm.batch.measure import measure_cohort, reviewed_sources
+from napari_kneeasm.batch.models import model_digest
+from napari_kneeasm.batch.statistics import SCORES, TESTS
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.cohorts import CohortSource
+from napari_kneeasm.io.files import PathLike, read_text, write_text
+from napari_kneeasm.io.labels import Numbering
+from napari_kneeasm.io.tables import number
+from napari_kneeasm.runner.batches import Report, Tables, Task, program, run_batch, run_record
+from napari_kneeasm.runner.records import Record
+from napari_kneeasm.settings.study import MeasurementSettings
+from napari_kneeasm.steps import Job, Step, Steps
+
+_OVERVIEW = ("femur", "medial_tibia", "lateral_tibia", "patella")
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-image", "SimpleITK")
+_PICTURES = "overlays.csv"
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+@Job
+def report_cohort(
+    cohort: CohortSource,
+    output: PathLike,
+    settings: MeasurementSettings | None = None,
+    *,
+    scans: CohortSource | None = None,
+    cases: str | Iterable[str] | None = None,
+    numbering: Numbering | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[Report]:
+    """Measure a cohort and write `report.html`, with any change and statistics in `output`."""
+    running: dict[str, Any] = {"executor": executor, "overwrite": overwrite}
+    given: dict[str, Any] = {"scans": scans, "cases": cases, "numbering": numbering}
+    measured = yield from measure_cohort.steps(
+        cohort, output, settings, **given, **running, **changes
+    )
+    listed = [x for x in study_cases(cohort, **given) if x.id in measured.cases]
+    task = Task("overlay", _draw, lambda case: (case.image, reviewed_sources(case)), _PICTURES)
+    drawn = yield from run_batch(task, listed, output, activity="Drawing", **running)
+    yield Step("Writing the report")
+    folder, reviews = Path(output), reviews_in(cohort, scans)
+    regions = defaultdict(list)
+    for row in measured.rows:
+        regions[row["case"]].append(row)
+    results = {
+        case: row | {"decision": review.decision(case)}
+        for review in reviews
+        for case, row in review.results.items()
+        if case in regions or not cases
+    }
+    failures, shapes = drawn.failures | measured.failures, rows_by_case(folder / SCORES)
+    overview = [
+        _overview(case, results.get(case, {}), regions[case], shapes, failures.get(case, ""))
+        for case in dict.fromkeys([*results, *regions])
+    ]
+    overview.sort(key=lambda row: not row["flagged"])
+    parts = [
+        *_cohort(overview, regions),
+        *_analyses(folder),
+        *_cases(overview, regions, failures, folder),
+        *_provenance([*(each.folder for each in reviews), folder], results),
+    ]
+    with run_record("report", output, overwrite=overwrite).writing() as (scratch, _):
+        write_text(page("Knee report", parts), scratch / "report.html")
+    undrawn = [row for row in drawn.rows if row["status"] == "failed"]
+    return replace(measured, rows=[*measured.rows, *undrawn])
+
+
+def _draw(case: Case, folder: Path) -> Tables:
+    pair = (case.read_labels(),) * 2 if case.image is None else case.read_pair()
+    overlay(*pair).savefig(folder / f"overlay-{case.id}.jpg", dpi=80)
+    return {_PICTURES: [{"status": "ok"}]}
+
+
+def _overview(
+    case: str, result: Mapping[str, str], regions: Rows, shapes: Mapping[str, Any], failure: str
+) -> dict[str, Any]:
+    main = {row["region"]: row for row in regions if row.get("region") in _OVERVIEW}
+    decision = result.get("decision", "")
+    states = {name: row["status"] for name, row in main.items()}
+    flags = [f"{name}: {x}" for name, x in states.items() if x not in ("ok", "unlabelled")]
+    flags += ["shape outlier"] * (shapes.get(case, {}).get("outlier") == "True")
+    if decision == "rejected" or (decision == "undecided" and result["status"] != "ok"):
+        flags.insert(0, "rejected" if decision == "rejected" else f"status {result['status']}")
+    return {
+        "case": case,
+        "confidence": number(result.get("confidence", "")),
+        "decision": decision,
+        **{f"{name} (mm)": row["mean_thickness_mm"] for name, row in main.items()},
+        "flags": "; ".join([*flags, *filter(None, [failure])]),
+        "flagged": bool(flags or failure),
+        "notes": result.get("notes", ""),
+    }
+
+
+def _cohort(overview: Rows, regions: Mapping[str, Rows]) -> Iterator[Html]:
+    counts = Counter(row["decision"] for row in overview if row["decision"])
+    counts["flagged"] = sum(row["flagged"] for row in overview)
+    details = "".join(f", {count} {word}" for word, count in counts.items())
+    yield tag("p", f"{len(overview)} cases{details}. For research use only.")
+    yield tag("h2", "Cases")
+    yield tag("p", "Flagged cases come first. Thickness is a mean; a blank was not measured.")
+    linked = [
+        {**row, "case": tag("a", row["case"], href=f"#case-{k}")} for k, row in enumerate(overview)
+    ]
+    reviewed = ["confidence", "decision"] * (len(counts) > 1)
+    yield table(linked, ["case", *reviewed, *(f"{name} (mm)" for name in _OVERVIEW), "flags"])
+    if rows := [row for own in regions.values() for row in own if "region" in row]:
+        groups = pd.DataFrame(rows).groupby("region", sort=False)
+        thickness = groups["mean_thickness_mm"]
+        means = groups[list(MEASURES)].mean()
+        means.insert(1, "sd_mm", thickness.std())
+        means.insert(0, "knees", thickness.count())
+        yield tag("h2", "Regions, as means over the cases")
+        yield table(means.reset_index().to_dict("records"))
+
+
+def _analyses(folder: Path) -> Iterator[Html]:
+    if (folder / SUMMARY).exists():
+        yield tag("h2", "Change between visits")
+        yield picture(folder / MEAN_MAP, "the mean change in thickness")
+        changes = pd.read_csv(folder / SUMMARY, dtype={"visit": str}).dropna(axis=1, how="all")
+        yield table(changes.to_dict("records"))
+    if (folder / SCORES).exists():
+        yield tag("h2", "Shape statistics")
+        yield picture(folder / "statistics.png", "shape scores and model quality")
+    if (folder / TESTS).exists():
+        tests = pd.read_csv(folder / TESTS).to_dict("records")
+        yield table(tests)
+        for row in tests:
+            yield picture(folder / f"statistics-test-{row['number']}.png", row["test"])
+
+
+def _cases(
+    overview: Rows, regions: Mapping[str, Rows], failures: Mapping[str, str], folder: Path
+) -> Iterator[Html]:
+    yield tag("h2", "Each case")
+    for k, row in enumerate(overview):
+        case = row["case"]
+        yield tag("h3", case, id=f"case-{k}")
+        yield from (tag("p", row[name]) for name in ("flags", "notes") if row[name])
+        if regions[case] and case not in failures:
+            pictures = [picture(folder / f"overlay-{case}.jpg", "outlines in three planes")]
+            if (name := f"thickness-{case}.png") in Record(folder, "measure", case).read()["files"]:
+                pictures.append(picture(folder / name, "flattened thickness"))
+            yield tag("div", *pictures, class_="beside")
+            columns = ["region", *MEASURES, "in_view_percent", "status"]
+            yield tag("details", tag("summary", "Regions"), table(regions[case], columns))
+
+
+def _provenance(folders: Sequence[Path], results: Mapping[str, Any]) -> Iterator[Html]:
+    yield tag("h2", "Settings and versions")
+    libraries = [f"{name} {version(name)}" for name in _LIBRARIES]
+    yield tag("p", ", ".join([program(), f"Python {platform.python_version()}", *libraries]))
+    if models := sorted({row["model"] for row in results.values() if row.get("model")}):
+        yield tag("p", f"Segmented with model {', '.join(models)}.")
+    yield tag("p", f"Regions are those of the starter model {model_digest(None)[:8]}.")
+    for path in sorted({x.resolve() for each in folders for x in each.glob("*-settings.toml")}):
+        yield tag("details", tag("summary", path.name), tag("pre", read_text(path)))

@@ -1,0 +1,114 @@
+"""Cartilage measurements: of the open labels, and a cohort's tables and report."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import Widget
+from napari.layers import Labels
+
+from napari_kneeasm.analysis.morphometry.maps import THICKNESS_LIMITS, flat_map
+from napari_kneeasm.analysis.morphometry.measurement import Measurement, measure
+from napari_kneeasm.analysis.review.results import estimated_in
+from napari_kneeasm.batch.change import change_cohort
+from napari_kneeasm.batch.measure import measure_cohort, save_measurement
+from napari_kneeasm.batch.report import report_cohort
+from napari_kneeasm.plugin.coordinates import Frame
+from napari_kneeasm.plugin.layers import case_name, image_layer, volume_of
+from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.choosers import CohortChooser, NumberingField, VolumeChooser
+from napari_kneeasm.plugin.widgets.colouring import ColourChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import ask_folder, column, fields
+from napari_kneeasm.plugin.widgets.plot import Plot
+from napari_kneeasm.plugin.widgets.saving import save_in_folder
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.runner.batches import Report
+from napari_kneeasm.settings.study import MeasurementSettings
+from napari_kneeasm.steps import Job
+
+
+class MeasurePanel(Panel):
+    title = "Measure"
+
+    def build(self) -> list[Widget]:
+        self.result: Measurement | None = None
+        self.source = VolumeChooser(self.scene, "labels", Labels)
+        self.numbering = NumberingField()
+        self.form = SettingsForm(self, MeasurementSettings())
+        self.start = self.action("Measure", self._start, missing=self.source.missing)
+        self.plot, self.table = Plot(230), ResultTable()
+        self.colouring = ColourChooser(self.scene)
+        self.save = self.action("Save tables and maps…", self._save)
+        self._outcome = column(self.plot, self.table, fields(self.colouring), self.save)
+        self._outcome.hide()
+        inputs = fields(self.source, self.numbering)
+        return [inputs, self.start, self.status, self._outcome, self.form]
+
+    def _start(self) -> None:
+        layer, frame = self.source.layer, self.source.frame()
+        steps = measure.steps(
+            volume_of(layer, self.layers),
+            self.form.settings(),
+            numbering=self.numbering.numbering(),
+            estimated=estimated_in(Path(layer.source.path)) if layer.source.path else (),
+        )
+        self.run(steps, partial(self._present, case_name(layer), frame))
+
+    def _present(self, case: str, frame: Frame, result: Measurement) -> None:
+        self.result, self._case = result, case
+        parts = surface_parts(result.surfaces, f"measured {case}", frame, trim=True)
+        _, options, kind = image_layer(result.volume, f"thickness {case}")
+        options |= frame.volume_placement() | {"contrast_limits": THICKNESS_LIMITS}
+        options |= {"colormap": "inferno", "blending": "additive", "visible": False}
+        options["metadata"] = {}  # Or it would be taken for a scan, and turn the view.
+        parts["volume"] = frame.layer_array(result.volume), options, kind
+        self.colouring.colour(self.scene.show("measurement", parts))
+        if result.thickness:
+            self.colouring.box.value = "thickness"
+        self.plot.present(flat_map(result.thickness, title=case))
+        self.table.fill(result.regions.drop(columns="part_of").astype(object).fillna(""))
+        self._outcome.show()
+        whole = result.regions.query("part_of == '' and status not in ('ok', 'unlabelled')")
+        lines = [f"Cartilage of the {row.region}: {row.status}." for row in whole.itertuples()]
+        self.message.say("\n".join(lines), warning=True)
+
+    def _save(self) -> None:
+        assert self.result
+        save = partial(save_measurement, self.result, self._case)
+        save_in_folder(self, save, [f"thickness-{self._case}.nii.gz"], [])
+
+
+class TablesPanel(Panel):
+    title = "Tables and report"
+
+    def build(self) -> list[Widget]:
+        self.cohort = CohortChooser(self.scene)
+        self.form = SettingsForm(self, MeasurementSettings())
+        self.tables, self.visits, self.report = (
+            self.action(text, partial(self._start, job), tooltip, missing=self.cohort.missing)
+            for text, job, tooltip in (
+                ("Measure every case…", measure_cohort, "Writes measurements.csv and maps."),
+                ("Change between visits…", change_cohort, "Writes change.csv and a summary."),
+                ("Write the report…", report_cohort, "Writes report.html."),
+            )
+        )
+        return [self.cohort, self.tables, self.visits, self.report, self.status, self.form]
+
+    def _start(self, job: Job[..., Report]) -> None:
+        if folder := ask_folder(self, "Choose a folder for the tables"):
+            steps = job.steps(output=folder, settings=self.form.settings(), **chosen(self.cohort))
+            self.run(steps, self._present)
+
+    def _present(self, report: Report) -> None:
+        lines = [f"{len(report.cases) - len(report.failures)} cases are in {report.output}."]
+        lines += [f"Case {case} failed: {cause}" for case, cause in report.failures.items()]
+        self.message.say("\n".join(lines), warning=len(lines) > 1)
+
+
+def chosen(chooser: CohortChooser) -> dict[str, Any]:
+    """A path stays a path, so that a folder of results is read with its review."""
+    path = chooser.path.value
+    cohort = Path(path) if path else chooser.reader()()
+    return {"cohort": cohort, "numbering": chooser.labels_field.numbering()}

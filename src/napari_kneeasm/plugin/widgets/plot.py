@@ -1,0 +1,27 @@
+"""A matplotlib figure in a panel."""
+
+from magicgui.widgets import Container, Widget
+from matplotlib.figure import Figure
+from qtpy.QtWidgets import QSizePolicy
+
+
+class Plot(Container[Widget]):
+    """As wide as the dock, and `height` pixels high."""
+
+    def __init__(self, height: int) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self._height = height
+        self.figure: Figure | None = None
+
+    def present(self, figure: Figure) -> None:
+        """Show `figure` in place of the last."""
+        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+
+        if item := self.native.layout().takeAt(0):
+            item.widget().deleteLater()
+        figure.set_dpi(72)
+        self.figure, canvas = figure, FigureCanvasQTAgg(figure)
+        canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        canvas.setFixedHeight(self._height)
+        self.native.layout().addWidget(canvas)

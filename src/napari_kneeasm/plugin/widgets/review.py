@@ -1,0 +1,286 @@
+"""Step through a folder of results: accept, reject or correct each case."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+from magicgui.widgets import LineEdit, Widget
+from qtpy.QtCore import Qt
+
+from napari_kneeasm.analysis.review.review import Decision, Review
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.io.labels import read_labels
+from napari_kneeasm.io.regridding import on_grid
+from napari_kneeasm.plugin.editing import Editor
+from napari_kneeasm.plugin.layers import FRAME, LayerData, image_layer, labels_layer
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import (
+    Text,
+    ask_folder,
+    button,
+    column,
+    combo,
+    fields,
+    row,
+)
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.plugin.widgets.worker import explained, one_step
+from napari_kneeasm.settings.study import CorrectionSettings
+
+Parts = dict[str, LayerData]
+
+_TOOLS = [
+    ("only looks", ""),
+    ("moves bone here (B)", "bone"),
+    ("moves cartilage here (C)", "cartilage"),
+    ("paints (P)", "paint"),
+]
+
+
+class ReviewPanel(Panel):
+    title = "Review"
+
+    def build(self) -> list[Widget]:
+        self.review: Review | None = None
+        self.editor: Editor | None = None
+        self.case = ""
+        self._decided: list[tuple[str, Decision]] = []
+        self._reader = ThreadPoolExecutor(1)
+        self._ahead: dict[str, Future[Parts]] = {}
+        self.results, self.scans = LineEdit(), LineEdit()
+        self.results.native.setPlaceholderText("the output of segment")
+        self.scans.native.setPlaceholderText("as last time")
+        self.start = self.action("Open", self._open, missing=self._no_folder)
+        self.table = ResultTable(lambda line: self.attempt(partial(self._go_to, line["case"])))
+        self.table.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would swallow the keys.
+        self.verdict = Text()
+        self.tool = combo(lambda: _TOOLS, label="a click")
+        self.tool.changed.connect(self._take_tool)
+        self.form = SettingsForm(self, CorrectionSettings())
+        self._keys: dict[str, Callable[[], object]] = {
+            key: partial(setattr, self.tool, "value", tool)
+            for key, tool in (("B", "bone"), ("C", "cartilage"), ("P", "paint"))
+        }
+        self.accept = self._keyed("Accept", "A", partial(self._decide, "accepted"))
+        self.reject = self._keyed("Reject", "R", partial(self._decide, "rejected"))
+        self.undo = self._keyed("Undo", "U", self._undo)
+        self.previous = self._keyed("Previous", "K", partial(self._step, -1))
+        self.next = self._keyed("Next", "J", partial(self._step, 1))
+        self.reset = self.action("Start over", self._reset, "Back to the batch's labels.")
+        self.train = self.action(
+            "Use the approved cases for training", self._hand_over, "Sets the cohort of Train."
+        )
+        self._outcome = column(
+            self.verdict,
+            row(self.accept, self.reject, self.undo),
+            row(self.previous, self.next, self.reset),
+            fields(self.tool),
+            self.table,
+            self.train,
+            self.form,
+        )
+        self._outcome.hide()
+        folders = fields(self._folder("results", self.results), self._folder("scans", self.scans))
+        return [folders, self.start, self._outcome, self.status]
+
+    def _folder(self, label: str, field: LineEdit) -> Widget:
+        def choose() -> None:
+            field.value = str(ask_folder(self, f"Choose the {label}") or field.value)
+
+        return row(field, button("Folder…", choose), label=label)
+
+    def _keyed(self, text: str, key: str, function: Callable[[], object]) -> Widget:
+        self._keys[key] = function
+        return self.action(f"{text} ({key})", function)
+
+    def _no_folder(self) -> str:
+        return "" if self.results.value else "Choose a folder that a batch was segmented into."
+
+    def _open(self) -> None:
+        self._leave()
+        steps = one_step("Listing the cases", _opened, self.results.value, self.scans.value)
+        self.run(steps, self._present)
+
+    def _present(self, review: Review) -> None:
+        self.review, self.case, self._decided, self._ahead = review, "", [], {}
+        self.scene.handover.cohort = (str(review.folder), "")
+        self._outcome.show()
+        table = review.table()
+        waiting = table.loc[(table["decision"] == "undecided") | table["redone"], "case"]
+        self._go_to([*waiting, *review.results][0])
+
+    def _go_to(self, case: str) -> None:
+        assert self.review
+        if case == self.case or self.progress.busy:
+            return
+        self._leave()
+        self.case = case
+        self._tabulate()
+        reading = self._ahead.pop(case, None) or self._reader.submit(_layers, self.review, case)
+        self.run(one_step(f"Reading {case}", _outcome_of, reading), self._show)
+
+    def _leave(self) -> None:
+        if self.editor:
+            self.editor.close()
+            if self.editor.layer in self.layers:  # Its edits are saved, and its history must go.
+                self.layers.remove(self.editor.layer)
+        self.editor = None
+
+    def _show(self, parts: Parts | Exception) -> None:
+        assert self.review
+        following = self._neighbour(1)
+        self._ahead = {following: self._reader.submit(_layers, self.review, following)}
+        self._ahead.pop(self.case, None)
+        layers = self.scene.show("review", {} if isinstance(parts, Exception) else parts)
+        if isinstance(parts, Exception):
+            raise parts
+        labels = layers["labels"]
+        if limits := parts.get("scan", (None, {}))[1].get("contrast_limits"):
+            layers["scan"].reset_contrast_limits_range()
+            layers["scan"].contrast_limits = limits
+        for layer in layers.values():
+            if self._on_mouse not in layer.mouse_drag_callbacks:
+                layer.mouse_drag_callbacks.append(self._on_mouse)
+            for key, function in self._keys.items():
+                layer.bind_key(key, partial(self._on_key, function), overwrite=True)
+        labels.contour = int("scan" in layers)
+        self.editor = Editor(labels, partial(self.review.save, self.case))
+        self.editor.saved.connect(self._on_saved)
+        self.scene.look(labels.metadata[FRAME])
+        self.scene.fill_canvas({"labels": labels})
+        self._take_tool()
+        self.say("" if "scan" in layers else "Give the folder of scans to see them too.")
+
+    def _tabulate(self) -> None:
+        assert self.review
+        table, result = self.review.table(), self.review.results[self.case]
+        done = (table["decision"] != "undecided").sum()
+        self.table.view.blockSignals(True)
+        self.table.fill(table.replace({"decision": {"undecided": ""}}))
+        self.table.select(list(self.review.results).index(self.case))
+        self.table.view.blockSignals(False)
+        title = f"{self.case}: {result['status']}, {self.review.decision(self.case)}"
+        lines = [f"{title}. {done} of {len(table)} done.", result.get("notes", "")]
+        self.verdict.say("\n".join(lines).strip(), warning=result["status"] != "ok")
+
+    def _neighbour(self, step: int) -> str:
+        assert self.review
+        cases = list(self.review.results)
+        return cases[min(max(cases.index(self.case) + step, 0), len(cases) - 1)]
+
+    def _step(self, step: int) -> None:
+        self._go_to(self._neighbour(step))
+
+    def _decide(self, decision: Decision) -> None:
+        assert self.review
+        if self.editor:
+            self.editor.flush()
+        before: Any = self.review.decision(self.case).replace("corrected", "accepted")
+        self.review.decide(self.case, decision)
+        self._decided.append((self.case, before))
+        self._tabulate()
+        self._step(1)
+
+    def _undo(self) -> None:
+        """This case's last edit; if there is none, the last decision."""
+        assert self.review
+        last_here = self._decided and self._decided[-1][0] == self.case
+        if not last_here and self.editor and self.editor.undo():
+            return
+        if not self._decided:
+            raise InputError("There is nothing to undo.")
+        if self.editor:
+            self.editor.flush()
+        self.review.decide(*self._decided[-1])
+        self._go_to(self._decided.pop()[0])
+        self._tabulate()
+
+    def _reset(self) -> None:
+        assert self.review
+        origin = self.review.case(self.case).origin
+        if origin is None or not self.editor:
+            raise InputError("The batch made no labels of this case.")
+        grid = self.editor.layer.metadata[FRAME].volume(self.editor.layer.data)
+        self.editor.replace(on_grid(read_labels(origin), grid))
+
+    def _hand_over(self) -> None:
+        assert self.review
+        if self.editor:
+            self.editor.flush()
+        if not self.review.table()["decision"].isin(["accepted", "corrected"]).any():
+            raise InputError("No case is accepted or corrected yet.")
+        self.scene.handover.cohort = (str(self.review.saved), "")
+        self.say(f"The cohort is now {self.review.saved}.")
+
+    def _take_tool(self) -> None:
+        if self.editor:
+            self.layers.selection.active = self.editor.layer
+            self.editor.layer.mode = "paint" if self.tool.value == "paint" else "pan_zoom"
+
+    def _on_key(self, function: Callable[[], object], _: object) -> None:
+        if not self.progress.busy:
+            self.attempt(function)
+
+    def _on_mouse(self, layer: Any, event: Any) -> Iterator[None]:
+        start, button = np.array(event.pos), event.button
+        yield
+        while event.type == "mouse_move":
+            yield
+        still = np.linalg.norm(event.pos - start) < 4 and layer.mode == "pan_zoom"
+        if still and button == 1 and self.tool.value in ("bone", "cartilage"):
+            self.attempt(partial(self.click, event.position))
+
+    def click(self, position: tuple[float, ...]) -> None:
+        """Move the chosen boundary to a `position` on the slice that is shown."""
+        dims = self.scene.viewer.dims
+        if not self.editor or dims.ndisplay != 2:
+            raise InputError("Clicks correct a case in the 2D view.")
+        point, axis = np.array(position[-3:]), dims.order[-3] - (dims.ndim - 3)
+        point[axis] = self.editor.layer.metadata[FRAME].nearest_slice(axis, point[axis])
+        self.editor.click(point, self.tool.value, self.form.settings())
+
+    def _on_saved(self, error: Exception | None) -> None:
+        self._tabulate()
+        self.message.say(
+            f"Not saved: {explained(error)}" if error else "Saved.", warning=bool(error)
+        )
+
+
+def view_results(results: Path, scans: Path | None) -> None:
+    """Open a window on a folder of results, until the user closes it."""
+    viewer = napari.Viewer(title="KneeASM")
+    _, dock = viewer.window.add_plugin_dock_widget("napari-kneeasm", "All stages")
+    dock.go_to(ReviewPanel)
+    panel = dock.panels[ReviewPanel]
+    panel.results.value, panel.scans.value = str(results), str(scans or "")
+    panel.start.native.click()
+    napari.run()
+
+
+def _opened(results: str, scans: str) -> Review:
+    review = Review(results, scans or None)
+    if review.scans:
+        review.remember_scans()
+    return review
+
+
+def _layers(review: Review, case: str) -> Parts:
+    image, labels = review.read(case)
+    parts = {} if image is None else {"scan": image_layer(image, f"image-{case}")}
+    if labels is None:
+        if image is None:
+            raise InputError(f"case {case} has no labels, and its scan is not known")
+        labels = image.with_array(np.zeros(image.shape, np.uint8))
+    data, options, kind = labels_layer(labels, f"labels-{case}")
+    return parts | {"labels": (data, options | {"opacity": 0.9}, kind)}
+
+
+def _outcome_of(reading: Future[Parts]) -> Parts | Exception:
+    """An error is a result here, so that the last case's scan does not stay on show."""
+    error = reading.exception()
+    return error if isinstance(error, Exception) else reading.result()

@@ -1,0 +1,163 @@
+"""Shape statistics: a score plot whose points open their cases, and tests shown on the mean."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import Widget
+from matplotlib.figure import Figure
+
+from napari_kneeasm.analysis.review.cohort import study_cases
+from napari_kneeasm.analysis.statistics.plots import draw_scores
+from napari_kneeasm.analysis.statistics.study import Effect, ShapeStudy, shape_statistics
+from napari_kneeasm.batch.statistics import SCORES, save_statistics
+from napari_kneeasm.correspondence.cohort import case_bones
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
+from napari_kneeasm.plugin.layers import LayerData, image_layer, labels_layer
+from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.choosers import CohortChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.measure import chosen
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Choices, column, combo, fields, row
+from napari_kneeasm.plugin.widgets.plot import Plot
+from napari_kneeasm.plugin.widgets.saving import save_in_folder
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.plugin.widgets.worker import one_step
+from napari_kneeasm.settings.study import StatisticsSettings
+from napari_kneeasm.steps import Step, Steps
+
+_CLICK = 12  # Pixels within which a click takes a point.
+
+
+class StatisticsPanel(Panel):
+    title = "Shape statistics"
+
+    def build(self) -> list[Widget]:
+        self.study: ShapeStudy | None = None
+        self.effects: dict[str, Effect] = {}
+        self._numbers: list[str] = []
+        self.cohort = CohortChooser(self.scene)
+        self.form = SettingsForm(self, StatisticsSettings())
+        self.start = self.action("Analyse the shapes", self._start, missing=self.cohort.missing)
+        self.plot = Plot(260)
+        self.across, self.up = (combo(lambda: [(x, x) for x in self._numbers]) for _ in range(2))
+        self.variable = combo(self._covariates, label="covariate")
+        self.adjust = combo(self._covariates, label="allowing for")
+        for box in (self.across, self.up, self.variable):
+            box.changed.connect(self._draw)
+        self.test = self.action(
+            "Test at every vertex",
+            self._test,
+            missing=lambda: "" if self.variable.value else "Choose a column of the case table.",
+        )
+        self.table = ResultTable(
+            lambda line: self.attempt(partial(self._show_effect, line["test"]))
+        )
+        self.table.view.setFixedHeight(130)
+        self.back = self.action("Back to my layers", self.scene.end_preview)
+        self.save = self.action("Save tables and pictures…", self._save)
+        choices = fields(row(self.across, self.up, label="axes"), self.variable, self.adjust)
+        self._outcome = column(self.plot, choices, self.test, self.table, self.back, self.save)
+        self._outcome.hide()
+        return [self.cohort, self.start, self.status, self._outcome, self.form]
+
+    def _covariates(self) -> Choices:
+        names = self.study.covariates if self.study else ()
+        return [("nothing", ""), *((str(each), each) for each in names)]
+
+    def _start(self) -> None:
+        self.run(_study(chosen(self.cohort), self.form.settings()), self._present)
+
+    def _present(self, study: ShapeStudy) -> None:
+        self.study, self.scores, self.effects = study, study.scores(), {}
+        numbers = self.scores.select_dtypes("number")
+        self._numbers = sorted(numbers, key=lambda name: not name.startswith("mode_"))
+        for box in (self.across, self.up, self.variable, self.adjust):
+            with box.changed.blocked():
+                box.reset_choices()
+        self.across.value, self.up.value = self._numbers[:2]
+        self._draw()
+        self._outcome.show()
+        self.table.hide()
+        outliers = self.scores.loc[self.scores["outlier"], "case"]
+        lines = [f"{len(study.cases)} shapes. Click a point to see its case."]
+        lines += [f"Outliers: {', '.join(outliers)}."] * bool(len(outliers))
+        lines += [f"Case {case} failed: {cause}" for case, cause in study.failures.items()]
+        self.message.say("\n".join(lines), warning=len(lines) > 1)
+
+    def _draw(self) -> None:
+        if self.study:
+            figure, colour = Figure(layout="constrained"), self.variable.value
+            scores = self.scores.assign(**{colour: self.study.covariates[colour]} if colour else {})
+            draw_scores(figure.subplots(), scores, self.across.value, self.up.value, colour)
+            self.plot.present(figure)
+            figure.canvas.mpl_connect("button_press_event", self._on_click)
+
+    def _on_click(self, event: Any) -> None:
+        if event.inaxes is None or self.progress.busy or not self.study:
+            return
+        places = self.scores[[self.across.value, self.up.value]].to_numpy(float)
+        gaps = np.linalg.norm(event.inaxes.transData.transform(places) - (event.x, event.y), axis=1)
+        if np.nanmin(gaps) < _CLICK * event.canvas.device_pixel_ratio:
+            case = self.study.cases[np.nanargmin(gaps)]
+            steps = one_step(f"Reading {case.id}", _case_layers, case)
+            self.run(steps, lambda read: self._look(*read, f"Showing case {case.id}."))
+
+    def _look(self, frame: Frame, parts: dict[str, LayerData], caption: str) -> dict[str, Any]:
+        self.scene.end_preview()  # Or layers would keep the look that the last view gave them.
+        layers = self.scene.preview(self, parts)
+        self.scene.look(frame, "coronal" if frame is NO_SCAN else None)
+        self.scene.fill_canvas(layers)
+        self.say(caption)
+        return layers
+
+    def _test(self) -> None:
+        assert self.study
+        adjust = [self.adjust.value] if self.adjust.value else []
+        self.run(
+            one_step("Shuffling", self.study.test, self.variable.value, adjust), self._tabulate
+        )
+
+    def _tabulate(self, effects: list[Effect]) -> None:
+        import pandas as pd
+
+        self.effects |= {each.name: each for each in effects}
+        rows = pd.DataFrame([each.summary for each in self.effects.values()])
+        self.table.fill(rows.assign(p=rows["p"].map("{:.2g}".format)))
+        self.table.show()
+        self.table.select(list(self.effects).index(effects[0].name))
+
+    def _show_effect(self, name: str) -> None:
+        surfaces = self.effects[name].surfaces
+        caption = f"{name}. In mm, red outward and blue inward, where p ≤ 0.05."
+        layers = self._look(NO_SCAN, surface_parts(surfaces, "effect"), caption)
+        limit = abs(self.effects[name].summary["largest_effect_mm"])
+        for number, layer in enumerate(layers.values()):
+            values = layer.features
+            layer.vertex_values = (values["effect_mm"] * (values["p"] <= 0.05)).to_numpy()
+            layer.colormap, layer.contrast_limits = "coolwarm", (-limit, limit)
+            layer.colorbar.visible = number == 0
+
+    def _save(self) -> None:
+        assert self.study
+        save = partial(save_statistics, self.study, list(self.effects.values()))
+        save_in_folder(self, save, [SCORES], [])
+
+
+def _study(source: dict[str, Any], settings: StatisticsSettings) -> Steps[ShapeStudy]:
+    yield Step("Listing the cases")
+    return (yield from shape_statistics.steps(study_cases(**source), settings))
+
+
+def _case_layers(case: Case) -> tuple[Frame, dict[str, LayerData]]:
+    if case.labels is None:
+        return NO_SCAN, surface_parts(case_bones(case), case.id)
+    image, labels = (None, case.read_labels()) if case.image is None else case.read_pair()
+    frame, parts = Frame.upright(labels), {}
+    if image is not None:
+        parts["scan"] = image_layer(image, f"scan {case.id}")
+        parts["scan"][1]["visible"] = False  # In 3D it would hide the bones.
+    parts["labels"] = labels_layer(labels, f"case {case.id}", frame)
+    return frame, parts | surface_parts(case_bones(case), case.id, frame)

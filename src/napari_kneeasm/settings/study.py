@@ -1,0 +1,40 @@
+"""Settings of measuring, correcting and shape statistics."""
+
+from dataclasses import dataclass
+
+from napari_kneeasm.settings.base import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasurementSettings(Settings):
+    """How labels are measured."""
+
+    least_in_view: float = option(
+        50.0,
+        "Leave a region's thickness blank unless the scan shows this much of it.",
+        limits=(1, 100),
+        unit="%",
+    )
+    maps: bool = option(True, "Also write the flattened map and the thickness volume.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectionSettings(Settings):
+    """How a click corrects a boundary."""
+
+    reach: float = option(
+        10.0,
+        "How far around a click the surface follows; it widens with the size of the move.",
+        limits=(2, 40),
+        unit="mm",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatisticsSettings(Settings):
+    """How shapes are compared."""
+
+    keep_size: bool = option(False, "Count size as part of shape, instead of scaling it away.")
+    modes: int = option(20, "The most modes to score and to judge the model by.", limits=(1, 200))
+    permutations: int = option(1999, "Shuffles in each test.", limits=(99, 100_000))
+    seed: int = option(0, "Picks the shuffles.", limits=(0, 2**31 - 1), advanced=True)
