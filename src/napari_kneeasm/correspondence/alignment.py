@@ -1,17 +1,11 @@
 """Find how a template lies on a bone, from any pose and of either side."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from napari_kneeasm.correspondence.icp import Cloud, Icp
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.transforms import affine, scale_of, unit
 
-_POINTS = 160
-_CELL = 3.0  # mm
-_FAR = 6.0  # mm; beyond this a point counts as unmatched, however far it is.
 _AXIS_TURNS = Rotation.create_group("O").as_matrix()
 _PRINCIPAL_TURNS = np.vstack(
     [_AXIS_TURNS, Rotation.from_euler("z", 45, degrees=True).as_matrix() @ _AXIS_TURNS]
@@ -19,53 +13,50 @@ _PRINCIPAL_TURNS = np.vstack(
 _TILTS = Rotation.from_rotvec(0.5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).as_matrix()
 
 
-def sample(surface: Surface, count: int) -> np.ndarray:
-    """Indices of `count` vertices, drawn evenly by area, in an order with no pattern."""
-    areas = surface.vertex_areas.cumsum()
+def by_area(areas: np.ndarray, count: int) -> np.ndarray:
+    """`count` indices, drawn evenly by `areas`, in an order with no pattern."""
+    areas = areas.cumsum()
     steps = (np.arange(count) * (np.sqrt(5) - 1) / 2 + 0.5) % 1
     return np.searchsorted(areas, steps * areas[-1])
 
 
-@dataclass(frozen=True)
-class _Cloud:
-    points: np.ndarray
-    normals: np.ndarray
+def sample(surface: Surface, count: int) -> np.ndarray:
+    """Indices of `count` vertices, drawn evenly by area."""
+    return by_area(surface.vertex_areas, count)
 
-    @classmethod
-    def of(cls, surface: Surface) -> "_Cloud":
-        chosen = sample(surface, 2000)
-        return cls(surface.vertices[chosen], surface.normals[chosen])
 
-    @property
-    def axes(self) -> np.ndarray:
-        """Right-handed principal axes as columns, the longest last."""
-        axes = np.linalg.eigh(np.cov(self.points.T))[1]
-        return axes * np.linalg.det(axes)
+def cloud_of(surface: Surface, count: int = 2000) -> Cloud:
+    return Cloud(surface.vertices, surface.normals).part(sample(surface, count))
 
-    @property
-    def heights(self) -> np.ndarray:
-        return self.points @ self.axes[:, 2]
 
-    def parts_like(self, other: "_Cloud") -> list["_Cloud"]:
-        """Itself, and if `other` is much the shorter, each end cut to the other's length."""
-        heights, length = self.heights, np.ptp(other.heights)
-        if np.ptp(heights) < 1.25 * length:
-            return [self]
-        ends = heights < heights.min() + length, heights > heights.max() - length
-        return [self, *(_Cloud(self.points[end], self.normals[end]) for end in ends)]
+def principal_frame(points: np.ndarray) -> np.ndarray:
+    """Right-handed principal axes as columns, the longest last."""
+    axes = np.linalg.eigh(np.cov(points.T))[1]
+    return axes * np.linalg.det(axes)
+
+
+def placed(turns: np.ndarray, origin: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """(S, 4, 4) transforms with (S, 3, 3) `turns` that take `origin` to `goal`."""
+    moves = np.tile(np.eye(4), (len(turns), 1, 1))
+    moves[:, :3, :3], moves[:, :3, 3] = turns, goal - turns @ origin
+    return moves
+
+
+def _parts(points: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
+    """`points`, and if `other` is much the shorter, each end cut to the other's length."""
+    heights, others = (each @ principal_frame(each)[:, 2] for each in (points, other))
+    length = np.ptp(others)
+    if np.ptp(heights) < 1.25 * length:
+        return [points]
+    ends = heights < heights.min() + length, heights > heights.max() - length
+    return [points, *(points[end] for end in ends if end.sum() > 3)]
 
 
 class Aligner:
-    """Runs ICP from many starts at once, against a table of a template's nearest vertices."""
+    """Chooses starts for ICP, and keeps the best of what they lead to."""
 
     def __init__(self, template: Surface) -> None:
-        self.template, self.cloud = template, _Cloud.of(template)
-        self.origin = template.vertices.min(axis=0) - 8 * _CELL
-        cells = np.rint((template.vertices - self.origin) / _CELL).astype(int)
-        occupant = np.full(cells.max(axis=0) + 9, -1)
-        occupant[tuple(cells.T)] = np.arange(len(cells))
-        nearest = ndimage.distance_transform_edt(occupant < 0, None, False, True)
-        self.nearest = occupant[tuple(nearest)]
+        self._points, self._icp = cloud_of(template).points, Icp(template)
 
     def poses(
         self, bone: Surface, *, mirror: bool, near: np.ndarray | None = None, count: int = 2
@@ -74,74 +65,37 @@ class Aligner:
 
         With `near`, a neighbouring bone's transform, only its side and similar turns are tried.
         """
-        cloud = _Cloud.of(bone)
-        if near is not None:
-            turns = _TILTS @ np.linalg.inv(near[:3, :3])
-            return self._best(cloud, turns, count, principal=0)
-        sides = (1, -1) if mirror else (1,)
-        return [
-            pose for s in sides for pose in self._best(cloud, s * _AXIS_TURNS, count, principal=s)
+        cloud = cloud_of(bone)
+        pairs = [
+            (part, own)
+            for part in _parts(cloud.points, self._points)
+            for own in _parts(self._points, cloud.points)
         ]
+        poses = []
+        for side in (1, -1) if mirror and near is None else (1,):
+            starts = []
+            for part, own in pairs:
+                if near is None:
+                    between = principal_frame(own) @ _PRINCIPAL_TURNS @ principal_frame(part).T
+                    turns = side * np.vstack([_AXIS_TURNS, between])
+                else:
+                    turns = _TILTS @ np.linalg.inv(near[:3, :3])
+                starts.append(placed(turns, part.mean(axis=0), own.mean(axis=0)))
+            poses += self.best(cloud, np.vstack(starts), count)
+        return poses
 
-    def _best(
-        self, cloud: _Cloud, turns: np.ndarray, count: int, principal: int
-    ) -> list[np.ndarray]:
-        """Try `turns` and, with the sign `principal`, those between the two's principal axes."""
-        starts = []
-        for part in cloud.parts_like(self.cloud):
-            for own in self.cloud.parts_like(cloud):
-                linear = turns
-                if principal:
-                    linear = np.vstack(
-                        [turns, principal * own.axes @ _PRINCIPAL_TURNS @ part.axes.T]
-                    )
-                shift = own.points.mean(axis=0) - linear @ part.points.mean(axis=0)
-                starts.append((linear, shift))
-        linear, shift = map(np.concatenate, zip(*starts, strict=True))
-        for points, keep, rounds in ((_POINTS // 3, 24, 5), (_POINTS, 24, 10)):
-            few = _Cloud(cloud.points[:points], cloud.normals[:points])
-            for _ in range(rounds):
-                linear, shift, costs = self._step(few, linear, shift)
-            best = np.argsort(costs)[:keep]
-            linear, shift = linear[best], shift[best]
+    def best(self, cloud: Cloud, moves: np.ndarray, count: int) -> list[np.ndarray]:
+        """The `count` best distinct template-to-cloud transforms, from cloud-to-template starts."""
+        for points, rounds in ((53, 5), (160, 10)):
+            costs = self._icp(cloud.part(slice(points)), moves, rounds)
+            moves = moves[np.argsort(costs)[: max(24, len(moves) // 12)]]
+        turns = moves[:, :3, :3] / np.cbrt(np.linalg.det(moves))[:, None, None]
+        places = moves[:, :3] @ np.r_[cloud.points.mean(axis=0), 1]
+        left = np.ones(len(moves), bool)
         poses: list[np.ndarray] = []
-        for pose in np.linalg.inv([affine(*each) for each in zip(linear, shift, strict=True)]):
-            if all(_angle(pose, other) > 0.3 for other in poses):
-                poses.append(pose)
-        return poses[:count]
-
-    def _step(
-        self, cloud: _Cloud, linear: np.ndarray, shift: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One point-to-plane step for S bone-to-template transforms, and their costs before it."""
-        scales = np.abs(np.linalg.det(linear)) ** (1 / 3)
-        points = cloud.points @ linear.mT + shift[:, None]
-        cells = np.rint((points - self.origin) / _CELL).astype(int)
-        nearest = self.nearest.take(
-            np.ravel_multi_index(tuple(cells.T), self.nearest.shape, "clip")
-        ).T
-        normals = self.template.normals[nearest]
-        gaps = self.template.vertices[nearest] - points
-        misses = np.einsum("spi,spi->sp", gaps, normals)
-        agreement = np.einsum("spi,spi->sp", unit(cloud.normals @ linear.mT), normals)
-        distances = np.maximum(np.abs(misses), np.linalg.norm(gaps, axis=2) - _CELL)
-        costs = np.minimum(distances / scales[:, None] + 4 * (1 - agreement), _FAR).mean(axis=1)
-
-        centre = points.mean(axis=1)
-        arms = points - centre[:, None]
-        growth = np.einsum("spi,spi->sp", arms, normals)[..., None]
-        rows = np.concatenate([np.cross(arms, normals), normals, growth], axis=2)
-        weights = (0.05 + np.maximum(agreement, 0) ** 2) / (1 + (distances / _FAR) ** 2)
-        weighted = (rows * weights[..., None]).mT
-        damping = len(cloud.points) * np.r_[[3.0] * 3, [0.005] * 3, 30.0]
-        gradient = weighted @ misses[..., None]
-        gradient[:, 6, 0] -= damping[6] * np.log(scales)
-        step = np.linalg.solve(weighted @ rows + np.diag(damping), gradient)[..., 0]
-        turn = Rotation.from_rotvec(step[:, :3]).as_matrix() * np.exp(step[:, 6, None, None])
-        shift = np.einsum("sij,sj->si", turn, shift - centre) + centre + step[:, 3:6]
-        return turn @ linear, shift, costs
-
-
-def _angle(a: np.ndarray, b: np.ndarray) -> float:
-    cosine = (np.sum(a[:3, :3] * b[:3, :3]) / (scale_of(a) * scale_of(b)) - 1) / 2
-    return float(np.arccos(np.clip(cosine, -1, 1)))
+        while left.any() and len(poses) < count:
+            first = left.argmax()
+            poses.append(np.linalg.inv(moves[first]))
+            cosines = (np.sum(turns * turns[first], axis=(1, 2)) - 1) / 2
+            left &= (cosines < np.cos(0.3)) | (np.linalg.norm(places - places[first], axis=1) > 25)
+        return poses

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_kneeasm.correspondence.caps import without_caps
+from napari_kneeasm.correspondence.master import fewest_vertices
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.shafts import without_false_ends
@@ -92,6 +94,8 @@ def cohort_template(
     cases: Sequence[Case], settings: CorrespondenceSettings, executor: Executor | None
 ) -> Steps[dict[str, Surface]]:
     """The mean of some of the cases, spread through the cohort."""
+    if settings.master == "fewest-vertices" and cases[1:]:
+        cases = [(yield from fewest_vertices(case_bones, cases, executor))]
     few = cases[:: -(-len(cases) // _TEMPLATE_CASES)]
     outcomes = yield from run_cases(case_bones, few, activity="Reading bones", executor=executor)
     bones = {each.case.id: each.value for each in outcomes if each.value is not None}
@@ -110,7 +114,9 @@ def cohort_template(
 
 def case_bones(case: Case) -> dict[str, Surface]:
     """The bone surface that a case shows, from its labels or else its mesh."""
-    return label_bones(case.read_labels()) if case.labels is not None else {MESH: case.read_mesh()}
+    if case.labels is not None:
+        return label_bones(case.read_labels())
+    return {MESH: without_caps(case.read_mesh())}
 
 
 def label_bones(labels: Volume) -> dict[str, Surface]:
@@ -139,7 +145,7 @@ def _name_of(template: Surface, cases: Sequence[Case], settings: CorrespondenceS
             break
         try:
             bones = case_bones(case)
-            return min(bones, key=lambda name: matcher({MESH: bones[name]})[MESH].residual)
+            return min(bones, key=lambda name: matcher({MESH: bones[name]})[MESH].distortion)
         except InputError:
             continue  # Its own run reports it.
     return MESH

@@ -1,18 +1,26 @@
 """One template of one or more bones, ready to be put on any case."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from napari_kneeasm.correspondence.alignment import Aligner
+from napari_kneeasm.correspondence.caps import cap_faces
 from napari_kneeasm.correspondence.kernel_warp import KernelWarp
 from napari_kneeasm.correspondence.match import Match, judge, settle
+from napari_kneeasm.correspondence.nonrigid_icp import NonrigidIcp
+from napari_kneeasm.correspondence.shape_context_warp import ShapeContextWarp
 from napari_kneeasm.correspondence.target import Target
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.topology import laplacian
+from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.shape.freeform import continued
+from napari_kneeasm.shape.procrustes import best_similarity
 
-METHODS = {"kernel": KernelWarp}
+METHODS = {"kernel": KernelWarp, "shape-context": ShapeContextWarp, "nonrigid-icp": NonrigidIcp}
 _MOST_SIZE_RATIO = 8
 
 
@@ -21,8 +29,13 @@ class Matcher:
 
     def __init__(self, template: Mapping[str, Surface], settings: CorrespondenceSettings) -> None:
         self.template, self.settings = template, settings
-        self._aligners = {name: Aligner(bone) for name, bone in template.items()}
-        self._warps = {name: METHODS[settings.method](bone) for name, bone in template.items()}
+        self._caps = {name: cap_faces(bone) for name, bone in template.items()}
+        opened = {name: bone.with_faces(~self._caps[name]) for name, bone in template.items()}
+        self._opened = opened
+        self._aligners = {name: Aligner(bone) for name, bone in opened.items()}
+        self._warps = {
+            name: METHODS[settings.method](bone, settings) for name, bone in opened.items()
+        }
 
     def __call__(self, bones: Mapping[str, Surface]) -> dict[str, Match]:
         matches: dict[str, Match] = {}
@@ -31,19 +44,39 @@ class Matcher:
             _check_size(name, bones[name], self.template[name])
             target, warp = Target(bones[name]), self._warps[name]
             poses = self._aligners[name].poses(bones[name], mirror=self.settings.mirror, near=near)
-            _, rough = min((warp.rough(target, pose) for pose in poses), key=lambda each: each[0])
+            rough = warp.rough(target, poses)
             near = rough.pose if near is None else near
-            matches[name] = judge(
+            match = judge(
                 settle(warp.warp(target, rough), target),
                 target,
+                self._opened[name],
                 mirrored=rough.mirrored,
                 flag_residual=self.settings.flag_residual,
             )
+            matches[name] = _on_whole(match, self.template[name], self._caps[name])
         if not matches:
             raise InputError(
                 f"it has {', '.join(bones)}, but the template {', '.join(self.template)}"
             )
         return matches
+
+
+def _on_whole(match: Match, template: Surface, caps: np.ndarray) -> Match:
+    """With the template's values, and with its caps, which follow their rims and are unseen."""
+    own = np.isin(np.arange(len(template.vertices)), template.faces[~caps])
+    surface, side = match.surface, affine(np.diag([-1 if match.mirrored else 1, 1, 1]))
+    if not own.all():
+        whole = template.transformed(side)
+        move = best_similarity(whole.vertices[own], surface.vertices, surface.vertex_areas)
+        whole, seen = whole.transformed(move), own.copy()
+        gaps = np.zeros_like(whole.vertices)
+        gaps[own], seen[own] = surface.vertices - whole.vertices[own], match.seen
+        vertices = whole.vertices + continued(laplacian(whole), gaps, own)
+        surface = Surface(vertices, whole.faces, {"seen": seen})
+    faces = template.transformed(side).faces
+    return replace(
+        match, surface=Surface(surface.vertices, faces, {**template.values, **surface.values})
+    )
 
 
 def _check_size(name: str, bone: Surface, template: Surface) -> None:

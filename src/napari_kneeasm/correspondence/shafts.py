@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial import cKDTree
 
+from napari_kneeasm.correspondence.caps import without_caps
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_loops, largest_piece
 from napari_kneeasm.geometry.transforms import unit
@@ -20,6 +21,8 @@ def without_false_ends(bones: Mapping[str, Surface]) -> dict[str, Surface]:
     for name, other in _FACING.items():
         if name in bones and other in bones:
             result[name] = _opened(bones[name], unit(bones[name].centre - bones[other].centre))
+        elif name in bones:
+            result[name] = without_caps(bones[name])
     return result
 
 

@@ -12,6 +12,11 @@ from napari_kneeasm.geometry.transforms import unit
 _SAMPLES = 12000
 
 
+def pairing_tree(points: np.ndarray, normals: np.ndarray, reach: float) -> cKDTree:
+    places = np.hstack([points, reach * normals])
+    return cKDTree(places, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+
 class Target:
     """A surface with evenly drawn points on it, among which are all that line its cuts."""
 
@@ -30,9 +35,7 @@ class Target:
     def partners(self, points: np.ndarray, normals: np.ndarray, reach: float) -> np.ndarray:
         """The nearest own points in position and normal; `reach` mm is worth a unit of normal."""
         if reach not in self._trees:
-            self._trees[reach] = cKDTree(
-                np.hstack([self.points, reach * self.normals]), balanced_tree=False
-            )
+            self._trees[reach] = pairing_tree(self.points, self.normals, reach)
         return self._trees[reach].query(np.hstack([points, reach * normals]), eps=0.2)[1]
 
     def beyond_cut(self, points: np.ndarray, partners: np.ndarray) -> np.ndarray:

@@ -18,10 +18,13 @@ from napari_kneeasm.io.archive import read_archive, write_archive
 from napari_kneeasm.segmentation.cartilage import CartilageModel
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
+from napari_kneeasm.shape.annotations import Annotations
 from napari_kneeasm.shape.model import ShapeModel
+from napari_kneeasm.shape.traits import Trait
 from napari_kneeasm.structures import CARTILAGE_OF, LABELS
 
 STARTER = Path(__file__).parents[1] / "models" / "starter.kneeasm"
+_NUMBERS = {"total_variance": float, "cases": int, "size_spread": float}  # Of a shape model.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,10 @@ class KneeModel:
         appearance: None for a model from meshes, which cannot segment.
         search: The defaults for applying the model.
         provenance: Lines for people, such as the number of cases and the data's credit.
+        mean_pose: 4 × 4, from the model to the training scans, about their centres.
+        annotations: Zones and landmarks.
+        traits: How columns of the training table go with shape, by name.
+        whole: If partial bones enlarged `shape`, the model of the whole bones alone.
     """
 
     shape: ShapeModel
@@ -42,6 +49,10 @@ class KneeModel:
     training: TrainingSettings = field(default_factory=TrainingSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
     provenance: Mapping[str, str] = field(default_factory=dict)
+    mean_pose: np.ndarray | None = None
+    annotations: Annotations = field(default_factory=Annotations)
+    traits: Mapping[str, Trait] = field(default_factory=dict)
+    whole: ShapeModel | None = None
 
     @property
     def structures(self) -> tuple[str, ...]:
@@ -57,11 +68,13 @@ class KneeModel:
         shape = self.shape
         source = "real images" if self.follows_labels else "simulated images"
         cost = "profile statistics" if isinstance(self.appearance, ProfileAppearance) else "network"
+        named = {**vars(self.annotations), "traits": self.traits}
         return {
             "structures": ", ".join(self.structures),
             "vertices": f"{len(shape.mean.vertices):,}",
             "modes": f"{len(shape.modes)}, with {shape.explained.sum():.1%} of the variance",
             "boundary cost": f"{cost}, from {source}" if self.appearance else "none: shape only",
+            **{kind: ", ".join(names) for kind, names in named.items() if names},
             **self.provenance,
         }
 
@@ -88,13 +101,23 @@ def _starter() -> KneeModel:
 
 
 def _packed(model: KneeModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    shape, appearance = model.shape, model.appearance
-    parts: dict[str, Any] = {
-        "shape": {"bones": list(shape.bones), "total_variance": shape.total_variance}
-    }
-    arrays = {"shape.modes": shape.modes, "shape.variances": shape.variances}
-    for index, bone in enumerate(shape.bones.values()):
-        arrays |= {f"shape.{index}.vertices": bone.vertices, f"shape.{index}.faces": bone.faces}
+    appearance = model.appearance
+    parts: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
+    for part, shape in (("shape", model.shape), ("whole", model.whole)):
+        if shape:
+            parts[part] = {"bones": list(shape.bones)} | {n: getattr(shape, n) for n in _NUMBERS}
+            arrays |= {f"{part}.modes": shape.modes, f"{part}.variances": shape.variances}
+            for i, bone in enumerate(shape.bones.values()):
+                arrays |= {f"{part}.{i}.vertices": bone.vertices, f"{part}.{i}.faces": bone.faces}
+    for kind, named in vars(model.annotations).items():
+        if named:
+            parts[kind] = list(named)
+            arrays |= {f"{kind}.{i}": each for i, each in enumerate(named.values())}
+    for i, (name, trait) in enumerate(model.traits.items()):
+        numbers = [trait.offset, trait.per_size, trait.sd]
+        parts.setdefault("traits", []).append([name, numbers, list(trait.levels)])
+        arrays[f"traits.{i}"] = trait.field
     if model.cartilage:
         parts["cartilage"] = {"bones": model.cartilage.bones}
         arrays |= {"cartilage.mean": model.cartilage.mean, "cartilage.modes": model.cartilage.modes}
@@ -104,38 +127,54 @@ def _packed(model: KneeModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         for level, network in enumerate(appearance.networks):
             arrays |= {f"network.{level}.{i}": layer for i, layer in enumerate(network.layers)}
     elif appearance:
-        parts["profiles"] = {"kind": appearance.kind}
-        arrays |= {f"profiles.{name}": getattr(appearance, name) for name in _PROFILE_ARRAYS}
+        parts["profiles"], own = appearance.packed()
+        arrays |= {f"profiles.{name}": each for name, each in own.items()}
+    if model.mean_pose is not None:
+        arrays["mean_pose"] = model.mean_pose
     settings = {"training": model.training.as_dict(), "search": model.search.as_dict()}
     return {"parts": parts, "settings": settings, "provenance": dict(model.provenance)}, arrays
 
 
-_PROFILE_ARRAYS = ("patch_of", "means", "whitening")
-
-
 def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> KneeModel:
     parts = manifest["parts"]
-    bones = {
-        name: Surface(arrays[f"shape.{index}.vertices"], arrays[f"shape.{index}.faces"])
-        for index, name in enumerate(parts["shape"]["bones"])
-    }
-    total = float(parts["shape"]["total_variance"])
-    shape = ShapeModel(bones, arrays["shape.modes"], arrays["shape.variances"], total)
+    shape = _shape("shape", parts, arrays)
     cartilage = None
     if "cartilage" in parts:
         covered = tuple(parts["cartilage"]["bones"])
         cartilage = CartilageModel(covered, arrays["cartilage.mean"], arrays["cartilage.modes"])
+    whole = _shape("whole", parts, arrays) if "whole" in parts else None
     _check(shape, cartilage, arrays)
+    _check(whole or shape, None, {})
+    count = len(shape.mean.vertices)
+    if whole and whole.spans != shape.spans:
+        raise ValueError("its whole-bone model has other vertices")
+    zones, landmarks = (
+        {
+            str(name): arrays[f"{kind}.{i}"].reshape(count)
+            for i, name in enumerate(parts.get(kind, []))
+        }
+        for kind in ("zones", "landmarks")
+    )
+    if not all(each.any() for each in (*zones.values(), *landmarks.values())):
+        raise ValueError("a zone or landmark has no vertices")
+    traits = {
+        name: Trait(
+            arrays[f"traits.{i}"].reshape(count, 3), float(offset), float(slope), float(sd), levels
+        )
+        for i, (name, (offset, slope, sd), levels) in enumerate(parts.get("traits", []))
+    }
     appearance: LearnedAppearance | ProfileAppearance | None = None
     if "network" in parts:
         networks = [
             Network([arrays[f"network.{level}.{i}"] for i in range(depth)])
             for level, depth in enumerate(parts["network"]["depths"])
         ]
-        appearance = LearnedAppearance(networks, place_codes(bones), parts["network"]["habit"])
+        appearance = LearnedAppearance(
+            networks, place_codes(shape.bones), parts["network"]["habit"]
+        )
     elif "profiles" in parts:
-        patch_of, means, whitening = (arrays[f"profiles.{name}"] for name in _PROFILE_ARRAYS)
-        appearance = ProfileAppearance(patch_of, means, whitening, parts["profiles"]["kind"])
+        own = {name.removeprefix("profiles."): each for name, each in arrays.items()}
+        appearance = ProfileAppearance.unpacked(parts["profiles"], own, len(shape.mean.vertices))
     return KneeModel(
         shape,
         appearance,
@@ -143,7 +182,22 @@ def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
         TrainingSettings().changed(**manifest["settings"]["training"]),
         SearchSettings().changed(**manifest["settings"]["search"]),
         {str(key): str(value) for key, value in manifest["provenance"].items()},
+        mean_pose=arrays["mean_pose"].reshape(4, 4) if "mean_pose" in arrays else None,
+        annotations=Annotations({name: each > 0 for name, each in zones.items()}, landmarks),
+        traits=traits,
+        whole=whole,
     )
+
+
+def _shape(part: str, parts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ShapeModel:
+    bones = {
+        name: Surface(arrays[f"{part}.{index}.vertices"], arrays[f"{part}.{index}.faces"])
+        for index, name in enumerate(parts[part]["bones"])
+    }
+    numbers = {
+        name: kind(parts[part][name]) for name, kind in _NUMBERS.items() if name in parts[part]
+    }
+    return ShapeModel(bones, arrays[f"{part}.modes"], arrays[f"{part}.variances"], **numbers)
 
 
 def _check(

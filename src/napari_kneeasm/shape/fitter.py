@@ -7,9 +7,10 @@ that may mirror. Each bone after the first has a joint, a rigid motion about the
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
@@ -22,6 +23,18 @@ from napari_kneeasm.shape.model import ShapeModel
 _POSE, _JOINT = 7, 6
 _JOINT_SD = np.array([0.25] * 3 + [5.0] * 3)  # radians, mm
 _POSE_STEP_SD = np.array([0.5] * 3 + [50.0] * 3)  # Damps steps that observations leave open.
+
+
+T = TypeVar("T")
+
+
+class _cached(cached_property[T]):
+    """Without the lock by which Python 3.11 makes all threads' instances take turns."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname or "", self.func(instance))
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,7 @@ class Fit:
     def mirrored(self) -> bool:
         return mirrors(self.pose)
 
-    @cached_property
+    @_cached
     def hinges(self) -> list[np.ndarray]:
         """Each bone's joint as a 4 × 4 transform."""
         turns = Rotation.from_rotvec(self.joints[:, :3]).as_matrix()
@@ -87,7 +100,7 @@ class Fit:
             for turn, joint in zip(turns, self.joints, strict=True)
         ]
 
-    @cached_property
+    @_cached
     def surfaces(self) -> dict[str, Surface]:
         """Each bone in the world."""
         surfaces = {}
@@ -98,11 +111,11 @@ class Fit:
             surfaces[bone.name] = shaped.transformed(self.pose @ hinge)
         return surfaces
 
-    @cached_property
+    @_cached
     def vertices(self) -> np.ndarray:
         return np.vstack([each.vertices for each in self.surfaces.values()])
 
-    @cached_property
+    @_cached
     def normals(self) -> np.ndarray:
         return np.vstack([each.normals for each in self.surfaces.values()])
 
@@ -145,12 +158,23 @@ class Fitter:
         """The mean shape at `pose`."""
         return Fit(self, pose, np.zeros((len(self.bones), _JOINT)), np.zeros(self.size))
 
+    def continuing(self, fit: Fit) -> Fit:
+        """The same shape as `fit`, whose own fitter has only the first of this one's modes."""
+        coefficients = np.pad(fit.coefficients, (0, self.size - len(fit.coefficients)))
+        return Fit(self, fit.pose, fit.joints, coefficients)
+
     def solve(self, observations: Observations, start: Fit, freedom: Freedom = EVERYTHING) -> Fit:
         """One Gauss–Newton step from `start`: exact for shape, and for pose to first order."""
         precision, gradient, free = self.equations(observations, start, freedom.modes)
         if freedom.joint is not None:
             free = _POSE + _JOINT * freedom.joint + np.arange(_JOINT)
-        factor = cho_factor(precision[np.ix_(free, free)], check_finite=False)
+        return self.advance(start, precision, gradient, free)
+
+    def advance(
+        self, start: Fit, precision: np.ndarray, gradient: np.ndarray, free: np.ndarray
+    ) -> Fit:
+        """`start` moved by the solution of its `equations`, which a caller may have added to."""
+        factor = cho_factor(precision[_block(free)], check_finite=False)
         step = np.zeros(len(gradient))
         step[free] = cho_solve(factor, gradient[free], check_finite=False)
         turn = Rotation.from_rotvec(step[:3]).as_matrix() * np.exp(step[6])
@@ -162,9 +186,16 @@ class Fitter:
         )
 
     def equations(
-        self, observations: Observations, fit: Fit, modes: int | None = None
+        self,
+        observations: Observations,
+        fit: Fit,
+        modes: int | None = None,
+        shared: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The posterior at `fit`: its precision, its log's gradient, and the free unknowns."""
+        """The posterior at `fit`: its precision, its log's gradient, and the free unknowns.
+
+        `shared` is the (M, M) covariance of errors that observations have in common, in mm².
+        """
         joint_sd = np.tile(_JOINT_SD, len(self.bones))
         prior = np.r_[_POSE_STEP_SD, self.scale_sd, joint_sd, np.ones(self.size)] ** -2.0
         now = np.r_[np.zeros(6), np.log(scale_of(fit.pose)), fit.joints.ravel(), fit.coefficients]
@@ -181,8 +212,11 @@ class Fitter:
             misses = np.einsum(
                 "mi,mi->m", observations.points[own] - fit.vertices[vertices], directions
             )
-            precision[np.ix_(unknowns, unknowns)] += rows.T @ rows
-            gradient[unknowns] += (root * misses).astype(np.float32) @ rows
+            misses = (root * misses).astype(np.float32)
+            if shared is not None:
+                rows, misses = _independent(shared[_block(own)], root, rows, misses)
+            precision[_block(unknowns)] += rows.T @ rows
+            gradient[unknowns] += misses @ rows
             free[unknowns] = True
         # Single-precision sums can leave the matrix a hair short of positive definite.
         precision[np.diag_indices_from(precision)] *= 1 + 1e-5
@@ -216,6 +250,21 @@ class Fitter:
             bone.modes, (vertices - bone.span.start).astype(np.int64), local, len(unknowns), rows
         )
         return rows, np.r_[unknowns, _POSE + fit.joints.size + columns]
+
+
+def _independent(shared: np.ndarray, root: np.ndarray, *weighted: np.ndarray) -> list[np.ndarray]:
+    """Mixtures of weighted observations whose errors are independent and of unit variance."""
+    root = root.astype(np.float32)
+    covariance = shared * root * root[:, None] + np.eye(len(root), dtype=np.float32)
+    factor = cholesky(covariance, lower=True, check_finite=False)
+    return [solve_triangular(factor, each, lower=True, check_finite=False) for each in weighted]
+
+
+def _block(unknowns: np.ndarray) -> tuple:
+    """The index of a matrix's rows and columns `unknowns`, which ascend; a run needs no copy."""
+    if len(unknowns) and unknowns[-1] - unknowns[0] == len(unknowns) - 1:
+        return (slice(unknowns[0], unknowns[-1] + 1),) * 2
+    return np.ix_(unknowns, unknowns)
 
 
 @kernel

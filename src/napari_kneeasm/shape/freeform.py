@@ -2,7 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import cg, splu
+from scipy.sparse.linalg import splu
+
+from napari_kneeasm.geometry.kernel import kernel
 
 
 def smooth_field(
@@ -12,9 +14,50 @@ def smooth_field(
 
     Far from any weight it fades to zero.
     """
-    system = sparse.csr_matrix(stiffness * laplacian + sparse.diags(weights + 0.01 * stiffness))
-    scaling = sparse.diags(1 / system.diagonal())
-    return cg(system, weights * values, rtol=1e-3, maxiter=60, M=scaling)[0]
+    field, matrix = np.zeros(len(values)), (laplacian.indptr, laplacian.indices, laplacian.data)
+    diagonal = weights + 0.01 * stiffness
+    scaling = 1 / (stiffness * laplacian.diagonal() + diagonal)
+    _conjugate_gradients(
+        *matrix, float(stiffness), diagonal, scaling, 1.0 * weights * values, field
+    )
+    return field
+
+
+@kernel
+def _conjugate_gradients(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    entries: np.ndarray,
+    stiffness: float,
+    diagonal: np.ndarray,
+    scaling: np.ndarray,
+    rest: np.ndarray,
+    field: np.ndarray,
+) -> None:
+    """Solve (stiffness · matrix + diagonal) · field = rest to a thousandth, in at most 60 steps."""
+    count = len(field)
+    heading, image = np.zeros(count), np.empty(count)
+    enough, before = 0.0, 1.0
+    for step in range(60):
+        square = now = curvature = 0.0
+        for i in range(count):
+            square += rest[i] ** 2
+            now += rest[i] ** 2 * scaling[i]
+        enough = enough if step else 1e-6 * square
+        if square <= enough:
+            return
+        for i in range(count):
+            heading[i] = rest[i] * scaling[i] + now / before * heading[i]
+        for i in range(count):
+            total = 0.0
+            for slot in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
+                total += entries[slot] * heading[np.uint32(columns[slot])]
+            image[i] = stiffness * total + diagonal[i] * heading[i]
+            curvature += heading[i] * image[i]
+        for i in range(count):
+            field[i] += now / curvature * heading[i]
+            rest[i] -= now / curvature * image[i]
+        before = now
 
 
 def continued(laplacian: sparse.csr_matrix, values: np.ndarray, known: np.ndarray) -> np.ndarray:

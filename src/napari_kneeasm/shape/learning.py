@@ -39,7 +39,10 @@ def learn_shape(
     mean, modes, variances = principal_components(aligned[:, known], seen[:, known])
     fields = _everywhere([mean - template.mean.vertices[known], *modes], known, template)
     bones = template.split(template.mean.vertices + fields[0])
-    return ShapeModel(bones, fields[1:].astype(np.float32), variances, float(variances.sum()))
+    # Two further cases of a usual spread keep a small cohort from fixing the size.
+    spread = np.sqrt((len(scales) * np.var(np.log(scales)) + 2 * 0.07**2) / (len(scales) + 1))
+    modes, spread = fields[1:].astype(np.float32), 0.01 if keep_size else float(spread)
+    return ShapeModel(bones, modes, variances, float(variances.sum()), len(shapes), spread)
 
 
 def adapt_shape(
@@ -56,7 +59,7 @@ def adapt_shape(
     mixtures, variances = principal_axes(rows[:, known].reshape(len(rows), -1))
     modes = np.tensordot(mixtures, rows, 1).astype(np.float32)
     bones = model.split(model.mean.vertices + shift)
-    return ShapeModel(bones, modes, variances, float(variances.sum()))
+    return ShapeModel(bones, modes, variances, float(variances.sum()), model.cases + count)
 
 
 def _everywhere(fields: list[np.ndarray], known: np.ndarray, template: ShapeModel) -> np.ndarray:

@@ -19,12 +19,16 @@ class ShapeModel:
         modes: (K, N, 3) displacements in mm for one standard deviation, largest first.
         variances: (K,) in mm², summed over the vertices that the cohort showed.
         total_variance: The same for all modes, including those that were dropped.
+        cases: How many shapes it was learned from; 0 if that is not known.
+        size_spread: Standard deviation of the logarithm of the size that the modes leave out.
     """
 
     bones: Mapping[str, Surface]
     modes: np.ndarray
     variances: np.ndarray
     total_variance: float
+    cases: int = 0
+    size_spread: float = 0.1
 
     @classmethod
     def rigid(cls, bones: Mapping[str, Surface]) -> "ShapeModel":
