@@ -1,6 +1,8 @@
 """The question that every boundary cost answers: where along these lines is the surface?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +12,7 @@ from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.sampling import binned
 from napari_kneeasm.geometry.volume import Volume
 
+_PADDING_CELL = 3.0  # mm; noise is never blank for this far.
 _LEAST_EXTENT, _MOST_EXTENT = 15, 1500  # mm
 
 
@@ -31,10 +34,32 @@ class Scan:
         self.volume = volume.with_array(array)
         self._coarser: dict[float, Volume] = {}
 
+    def shows(self, points: np.ndarray) -> np.ndarray:
+        """Which (M, 3) points lie in the field of view, and not in blank padding."""
+        coarse = self.at(_PADDING_CELL)
+        cells = np.rint(coarse.to_index(points)).astype(int)
+        filled = coarse.array.take(np.ravel_multi_index(tuple(cells.T), coarse.shape, "clip")) > 0
+        return filled & self.volume.contains(points)
+
+    def padding(self) -> Iterator[tuple[slice, ...]]:
+        """The slabs at the volume's walls that are entirely blank."""
+        for axis in range(3):
+            planes = np.moveaxis(self.volume.array, axis, 0)
+            for step in (1, -1):
+                blank = next(
+                    (i for i, plane in enumerate(planes[::step]) if plane.any()), len(planes)
+                )
+                span = slice(blank) if step == 1 else slice(len(planes) - blank, None)
+                yield (*[slice(None)] * axis, span)
+
+    @cached_property
+    def inverted(self) -> "Scan":
+        return Scan(self.volume.with_array(-self.volume.array))
+
     def at(self, size: float) -> Volume:
         """With voxels of about `size` mm, or as they are if they are larger."""
         if size not in self._coarser:
-            self._coarser[size] = binned(self.volume, size)
+            self._coarser[size] = binned(self.at(1.0) if size > 1.5 else self.volume, size)
         return self._coarser[size]
 
 
@@ -76,6 +101,14 @@ class Belief:
         mass = weights.sum(axis=1) + 1e-20
         mean = weights @ values / mass
         return mass, mean, np.maximum(weights @ values**2 / mass - mean**2, 0)
+
+    def median(self) -> np.ndarray:
+        """Per probe; unlike the mean, it does not land between two rival answers."""
+        totals = self.probabilities.cumsum(axis=1)
+        half, rows = totals[:, -1] / 2, np.arange(len(totals))
+        bins = (totals < half[:, None]).sum(axis=1)
+        past = (totals[rows, bins] - half) / (self.probabilities[rows, bins] + 1e-20)
+        return self.values[bins] + (0.5 - past) * (self.values[1] - self.values[0])
 
 
 @dataclass(frozen=True)

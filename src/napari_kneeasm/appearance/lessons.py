@@ -15,7 +15,7 @@ from napari_kneeasm.geometry.transforms import unit
 from napari_kneeasm.steps import Step, Steps
 
 _HIDDEN = ((192, 128, 96), (320, 192, 128))
-_BATCH = 256
+_BATCH = 384
 _STEPS_PER_REPORT = 50
 # Per level, how a search gets a probe wrong: sd of its tilt, mm of place, and mm of offset.
 _MISTAKES = ((0.2, 5.0, 6.0), (0.1, 2.0, 1.6))

@@ -1,24 +1,33 @@
 """How far a fit can be trusted, per vertex and as a whole."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
+from napari_kneeasm.appearance.evidence import Belief
 from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.segmentation.refine import Refined
 from napari_kneeasm.segmentation.result import Status
 from napari_kneeasm.segmentation.search import Search
-from napari_kneeasm.segmentation.start import Start
+from napari_kneeasm.segmentation.start import Start, is_upright
+from napari_kneeasm.shape.fitter import Fit
 from napari_kneeasm.shape.freeform import smooth_field
+from napari_kneeasm.structures import CARTILAGE_OF
+
+_OK = 0.5  # The least confidence of a usable fit.
+_FOUND = 0.03  # With less support than this, there is no fit to review.
+_MOST_DOUBT = 0.33  # A thickness's sd, as a share of the usual thickness there.
+_JOINT = 45.0  # mm up and down.
 
 
 @dataclass(frozen=True)
 class Verdict:
     confidence: float
     status: Status
-    notes: list[str]
+    notes: tuple[str, ...]
 
 
 def vertex_confidence(search: Search, refined: Refined) -> np.ndarray:
@@ -29,8 +38,55 @@ def vertex_confidence(search: Search, refined: Refined) -> np.ndarray:
     return np.clip(smooth_field(search.shape.laplacian, mass, seen, 0.5), 0, 1) * seen
 
 
-def judge(search: Search, start: Start, bones: Mapping[str, Surface]) -> Verdict:
-    """Weigh the fit's support in the image, and say what speaks against it."""
-    confidence = float(expit((start.score - 0.95) / 0.15))
-    status: Status = "ok" if confidence >= 0.5 else "review" if confidence >= 0.1 else "failed"
-    return Verdict(confidence, status, [])
+def unclear_cartilage(refined: Refined, belief: Belief, model: KneeModel) -> tuple[str, ...]:
+    """The cartilages whose thickness the scan leaves in too much doubt to be called measured."""
+    assert model.cartilage
+    usual = model.cartilage.mean[refined.rows]
+    doubts = np.sqrt(belief.near(np.zeros(len(usual)), np.inf)[2])
+    unclear = []
+    for name in model.cartilage.bones:
+        plate = (usual > 1) & np.isin(refined.rows, model.shape.rows([name]))
+        if not plate.any() or np.median(doubts[plate] / usual[plate]) > _MOST_DOUBT:
+            unclear.append(CARTILAGE_OF[name])
+    return tuple(unclear)
+
+
+def judge(
+    start: Start, fit: Fit, bones: Mapping[str, Surface], estimated: Sequence[str]
+) -> Verdict:
+    """A fit is as good as the check that it passes least well."""
+    checks = [(float(expit(margin)), note) for margin, note in _checks(start, fit, bones)]
+    confidence = min(value for value, _ in checks)
+    if checks[0][0] < _FOUND:  # With no knee found, the other complaints mean nothing.
+        return Verdict(confidence, "failed", ("No knee was found in the scan.",))
+    notes = [note for value, note in checks if value < _OK]
+    if start.second_knee:
+        taken = "left" if fit.mirrored else "right"
+        notes.append(f"The scan shows two knees; this is the {taken}. Give the side for the other.")
+    if start.inverted:
+        notes.append("The scan's contrast is inverted, and was read accordingly.")
+    if not is_upright(fit):
+        notes.append("The header is wrong about anatomy, so it cannot tell the side.")
+    if estimated:
+        names = ", ".join(estimated).replace("_", " ")
+        notes.append(f"Estimated, not measured, because the scan shows it poorly: {names}.")
+    return Verdict(confidence, "ok" if confidence >= _OK else "review", tuple(notes))
+
+
+def _checks(start: Start, fit: Fit, bones: Mapping[str, Surface]) -> Iterator[tuple[float, str]]:
+    """Each check's log-odds of being passed, and what to say if it is not."""
+    yield (start.score - 1.0) / 0.15, "The image supports the fit only weakly."
+    yield (start.side_margin - 0.2) / 0.07, "A knee of the other side fits about as well."
+    yield (230 - np.sum(fit.coefficients**2)) / 30, "The shape is far from those of the model."
+    for name, bone in bones.items():
+        mean = fit.fitter.model.bones[name]
+        areas = mean.vertex_areas * (np.abs(mean.vertices[:, 2]) < _JOINT)
+        shown = areas * bone.values["seen"]
+        in_view = shown.sum() / areas.sum()
+        # Many scans leave out the patella, and are no worse for that.
+        if name != "patella":
+            yield (in_view - 0.35) / 0.04, f"Little of the {name}'s joint end is in view."
+        if in_view > 0.2:
+            lost = shown @ (bone.values["confidence"] < 0.3) / shown.sum()
+            most = 0.2 if name == "patella" else 0.1
+            yield 4 * (1 - lost / most), f"On {lost:.0%} of the {name}, no boundary was found."

@@ -1,15 +1,17 @@
 """From a fitted shape to a result: refine it, add cartilage, judge it, and label the scan."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_kneeasm.geometry.rasterising import surfaces_to_labels
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.io.cases import Side
 from napari_kneeasm.segmentation.cartilage import with_cartilage
-from napari_kneeasm.segmentation.confidence import judge, vertex_confidence
+from napari_kneeasm.segmentation.confidence import judge, unclear_cartilage, vertex_confidence
 from napari_kneeasm.segmentation.contact import separated
 from napari_kneeasm.segmentation.model import KneeModel
-from napari_kneeasm.segmentation.refine import cartilage_thickness, refine
+from napari_kneeasm.segmentation.refine import cartilage_thickness, refinements
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.segmentation.start import Start, is_upright
@@ -21,37 +23,49 @@ def finished(
     search: Search, model: KneeModel, start: Start, fit: Fit, thickness: np.ndarray | None = None
 ) -> Steps[Segmentation]:
     """The result of `fit`. Cartilage comes from the boundary cost, unless `thickness` is given."""
-    settings, volume = search.settings, search.scan.volume
-    surface = joined(list(fit.surfaces.values()))
-    for done in range(max(settings.refinements, 1)):
-        refined = refine(search, fit, surface, move=settings.refinements > 0)
-        surface = refined.surface
-        if settings.refinements:
-            yield Step("Refining", done + 1, settings.refinements, _bones(fit, surface.vertices))
-
-    values = {
-        "seen": volume.contains(surface.vertices),
-        "confidence": vertex_confidence(search, refined),
-    }
+    settings = search.settings
+    for done, refined in enumerate(
+        refinements(search, fit, joined(list(fit.surfaces.values()))), 1
+    ):
+        yield Step("Refining", done, settings.refinements, _bones(fit, refined.surface.vertices))
+    vertices = refined.surface.vertices
+    values = {"seen": search.scan.shows(vertices), "confidence": vertex_confidence(search, refined)}
+    boundary = "labels" if model.follows_labels else settings.boundary
+    # Cartilage lies on the cortex, also when bone is to end at the marrow.
+    if boundary == "marrow" and model.cartilage:
+        outward = replace(search, settings=settings.changed(boundary="cortex", refinements=1))
+        (refined,) = refinements(outward, fit, refined.surface)
     estimated: tuple[str, ...] = ()
     if thickness is None and model.cartilage and refined.evidence.thickness:
-        thickness, _ = cartilage_thickness(
+        thickness = cartilage_thickness(
             search, refined, refined.evidence.thickness, model.cartilage
         )
+        estimated = unclear_cartilage(refined, refined.evidence.thickness, model)
     if thickness is not None:
         values["thickness"] = thickness
-    bones = separated(_bones(fit, surface.vertices, **values))
-    surfaces, verdict = with_cartilage(bones), judge(search, start, bones)
+    bones = separated(_bones(fit, refined.surface.vertices, **values))
+    surfaces = with_cartilage(bones)
+    if boundary == "marrow":
+        surfaces |= {
+            name: bones[name].with_vertices(b.vertices)
+            for name, b in separated(_bones(fit, vertices)).items()
+        }
+    labels = surfaces_to_labels(surfaces, search.scan.volume)
+    for slab in search.scan.padding():
+        labels.array[slab] = 0
+    if estimated:
+        labels = replace(labels, header={**labels.header, "estimated": " ".join(estimated)})
+    verdict = judge(start, fit, bones, estimated)
     return Segmentation(
-        labels=surfaces_to_labels(surfaces, volume),
+        labels=labels,
         surfaces=surfaces,
         scores=fit.scores,
         side=_side(fit) if settings.side == "auto" else settings.side,
         confidence=verdict.confidence,
         status=verdict.status,
-        boundary="labels" if model.follows_labels else settings.boundary,
+        boundary=boundary,
         estimated=estimated,
-        notes=tuple(verdict.notes),
+        notes=verdict.notes,
         settings=settings,
     )
 

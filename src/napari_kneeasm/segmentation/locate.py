@@ -36,7 +36,7 @@ class EdgeMap:
 
     @classmethod
     def of(cls, scan: Scan) -> "EdgeMap":
-        image = binned(scan.at(1.0), _EDGE_VOXEL)
+        image = scan.at(_EDGE_VOXEL)
         slopes = np.gradient(np.sqrt(image.array), *map(float, image.spacing))
         cells = np.stack(
             [binned(image.with_array(each), _CELL).array for each in _tensors(*slopes)]

@@ -20,8 +20,7 @@ from napari_kneeasm.simulation.tissues import CONTRASTS, draw_tissues
 
 _SEQUENCES = [*CONTRASTS, "t1", "fatsat", "fatsat", "dess", None, None]
 _REACH = 110.0  # mm up and down from the joint.
-_CROP = 64.0  # mm; small scans give many contrasts for the time of one.
-_PROBES_PER_CROP = 900
+_PROBES_PER_CROP = 450
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +36,11 @@ class Knee:
     def varied(self, rng: np.random.Generator) -> "Knee":
         """Of another size and flexion, with other bumps on its bone and wear in its cartilage."""
         size = affine(np.diag(np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.025, 3))))
-        flexion, girth, bones = max(rng.normal(0, 0.25), -0.05), rng.normal(0, 0.22), {}
+        flexion, girth, bones = max(rng.normal(0, 0.25), -0.05), rng.normal(0.06, 0.2), {}
         for name, bone in self.bones.items():
             points, thickness = bone.vertices, bone.values["thickness"]
-            factor = np.exp(girth + 0.18 * _waves(points, 40, rng) + 0.1 * _waves(points, 16, rng))
+            local = 0.15 * _waves(points, 45, rng) + 0.2 * _waves(points, 24, rng)
+            factor = np.exp(girth + rng.normal(0, 0.12) + local + 0.06 * _waves(points, 10, rng))
             wear = np.clip(
                 _waves(points, 30, rng) + 0.4 * _waves(points, 10, rng) - rng.uniform(0.9, 3), 0, 1
             )
@@ -48,7 +48,7 @@ class Knee:
             angle = flexion * {"tibia": 1, "patella": 0.7}.get(name, 0)
             turn = about(Rotation.from_rotvec([angle, 0, 0]).as_matrix(), np.array([0, 4.0, 21]))
             bones[name] = bone.transformed(size @ turn).with_values(
-                thickness=tidy(thickness * factor - wear * rng.uniform(1, 5))
+                thickness=tidy(np.minimum(thickness * factor, 7.4) - wear * rng.uniform(1, 5))
             )
         return Knee(separated(bones))
 
@@ -75,16 +75,18 @@ def practice(
         grid = _random_grid(points[rng.integers(len(points))], rng)
         # Thin slices and small pixels are the noisy ones.
         noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
-        scan = acquire(signal, grid, noise * rng.choice([1, 1, 1, 2.5]), rng)
+        scan, displacement = acquire(signal, grid, noise * rng.choice([1, 1, 1, 2.5]), rng)
         # Mostly away from the crop's walls, but a real field of view has walls too.
         walls = np.minimum(indices := grid.to_index(whole.vertices) + 0.5, grid.shape - indices)
         clearance = (walls * grid.spacing).min(axis=1)
-        odds = (within & (clearance > 0)) * np.where(clearance > 7, 1, 0.15)
+        odds = (within & (clearance > 0)) * np.where(clearance > 7, 1, 0.12)
+        odds *= 1 + 0.7 * (thickness > 0)
         rows = rng.choice(len(odds), _PROBES_PER_CROP, p=odds / odds.sum())
         probes = Probes(rows, whole.vertices[rows], whole.normals[rows], _askew(0.12, rng))
         truths = {
             "cortex": np.zeros(len(rows)),
-            "marrow": -signal.cortex(probes.points),
+            # Marrow is fat, so its edge is seen where the scanner displaces fat to.
+            "marrow": probes.normals @ displacement - signal.cortex(probes.points),
             "thickness": thickness[rows],
         }
         results.append(lessons(Scan(scan), probes, truths, places, rng))
@@ -99,6 +101,6 @@ def _random_grid(centre: np.ndarray, rng: np.random.Generator) -> Volume:
     plane = rng.choice(list(PLANES), p=[0.7, 0.18, 0.12])
     thickness = rng.uniform(2.5, 5.2) if rng.random() < 0.5 else rng.uniform(0.6, 1.8)
     pixel = 0.3 * 2.8 ** rng.random()
-    return slice_grid(
-        centre, np.full(3, _CROP), _askew(0.12, rng) @ PLANES[plane], thickness, pixel
-    )
+    # Small scans give many contrasts for the time of one; coarse ones are cheap enough to be wide.
+    extent = np.full(3, 26 + 54 * pixel)
+    return slice_grid(centre, extent, _askew(0.12, rng) @ PLANES[plane], thickness, pixel)

@@ -1,5 +1,6 @@
 """The last word goes to the image: free-form moves of the bone, and the cartilage on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,8 @@ from napari_kneeasm.shape.fitter import Fit
 from napari_kneeasm.shape.freeform import smooth_field
 
 _WINDOW = 1.5  # mm
-_BONE_STIFFNESS = 0.35
-_CARTILAGE_STIFFNESS = 0.25
+_BONE_STIFFNESS = 0.7
+_CARTILAGE_STIFFNESS = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,39 +27,43 @@ class Refined:
     moved: np.ndarray
 
 
-def refine(search: Search, fit: Fit, surface: Surface, *, move: bool = True) -> Refined:
-    """Look at every vertex of `surface` in view, and move it smoothly along the fit's normals."""
-    rows = np.flatnonzero(search.scan.volume.contains(surface.vertices))
-    finest = search.appearance.levels - 1
-    evidence = search.probe(fit, rows, surface.vertices[rows], surface.normals[rows], finest)
-    moves = np.zeros(len(surface.vertices))
-    if move:
-        so_far = np.einsum("ni,ni->n", surface.vertices - fit.vertices, fit.normals)
-        offsets, weights = pull(evidence.boundary, moves[rows], _WINDOW)
-        field = _over_mesh(search, surface, rows, so_far[rows] + offsets, weights, _BONE_STIFFNESS)
-        moves = field - so_far
-    moved = surface.with_vertices(surface.vertices + moves[:, None] * fit.normals)
-    return Refined(moved, rows, evidence, moves[rows])
+def refinements(search: Search, fit: Fit, surface: Surface) -> Iterator[Refined]:
+    """Look at every vertex in view, and move `surface` smoothly along the fit's normals.
+
+    With no refinements set, there is one look and no move.
+    """
+    finest, passes = search.appearance.levels - 1, search.settings.refinements
+    for _ in range(max(passes, 1)):
+        rows = np.flatnonzero(search.scan.shows(surface.vertices))
+        evidence = search.probe(fit, rows, surface.vertices[rows], surface.normals[rows], finest)
+        moves = np.zeros(len(surface.vertices))
+        if passes:
+            so_far = np.einsum("ni,ni->n", surface.vertices - fit.vertices, fit.normals)
+            offsets, weights = pull(evidence.boundary, moves[rows], _WINDOW)
+            goals = so_far[rows] + offsets
+            moves = _over_mesh(search, surface, rows, goals, weights, _BONE_STIFFNESS) - so_far
+        surface = surface.with_vertices(surface.vertices + moves[:, None] * fit.normals)
+        yield Refined(surface, rows, evidence, moves[rows])
 
 
 def cartilage_thickness(
     search: Search, refined: Refined, belief: Belief, model: CartilageModel
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each vertex's thickness from the image, and the doubt (sd) of each of `refined.rows`.
+) -> np.ndarray:
+    """Each vertex's thickness from the image.
 
     The model only says where cartilage can be, and fills in where the scan does not reach.
     """
     rows = refined.rows
-    _, thickness, variances = belief.near(np.zeros(len(rows)), np.inf)
+    _, _, variances = belief.near(np.zeros(len(rows)), np.inf)
     field = _over_mesh(
         search,
         refined.surface,
         rows,
-        thickness - model.mean[rows],
+        belief.median() - model.mean[rows],
         1 / (variances + 0.05),
         _CARTILAGE_STIFFNESS,
     )
-    return tidy(model.mean + field) * (model.mean > 0.03), np.sqrt(variances)
+    return tidy(model.mean + field) * (model.mean > 0.03)
 
 
 def _over_mesh(

@@ -43,7 +43,7 @@ class Search:
 
     def look(self, fit: Fit, rows: np.ndarray, level: int) -> tuple[np.ndarray, Evidence]:
         """Those of the fit's vertices `rows` that are in the field of view, and their evidence."""
-        rows = rows[self.scan.volume.contains(fit.vertices[rows])]
+        rows = rows[self.scan.shows(fit.vertices[rows])]
         vertices = self.shape.sparse_rows[rows] if fit.fitter is self.shape.sparse else rows
         return rows, self.probe(fit, vertices, fit.vertices[rows], fit.normals[rows], level)
 

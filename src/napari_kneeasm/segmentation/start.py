@@ -1,6 +1,6 @@
 """Find the knee and its side: try likely poses first, and others only if those fit poorly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from operator import attrgetter
@@ -9,31 +9,50 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.geometry.transforms import affine, scale_of
+from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.segmentation.locate import EdgeMap
 from napari_kneeasm.segmentation.search import Search, support
-from napari_kneeasm.shape.fitter import Fit, Freedom
+from napari_kneeasm.shape.fitter import Fit, Fitter, Freedom
 from napari_kneeasm.steps import Step, Steps
 
-GOOD_SCORE = 1.0  # A rough fit this good ends the hunt.
+GOOD_SCORE = 1.2  # A rough fit this good ends the hunt.
+_CLEAR_MARGIN = 0.3  # Sides that score closer than this are both fitted further.
+_HOPELESS_SCORE, _CERTAIN_SCORE = 0.2, 1.3
+JOINT_REACH = 70.0  # mm up and down from the joint, within which a fit is judged.
+_ROOM_FOR_ANOTHER = 115.0  # mm to the side.
+_LOCATING_POINTS = 240
+_BENDS = (
+    (0, 0, -30),
+    (0, 0, 30),
+    (-35, 0),
+    (35, 0),
+    (0, 25),
+    (0, 45),
+    (-20, 20),
+    (-20, 40),
+    (-40, 40),
+)
+_SCORE = attrgetter("score")
 _MIRROR = np.diag([-1.0, 1, 1, 1])
 _AXIS_TURNS = Rotation.create_group("O").as_matrix().round()
+_UPRIGHT = _AXIS_TURNS.tolist().index([[1, 0, 0], [0, 1, 0], [0, 0, 1]])
 # SKI10's scans are sagittal, but their header puts front to back on x and top to bottom on y.
-_SKI10_TURN = np.array([[0.0, 1, 0], [0, 0, -1], [-1, 0, 0]])
-_SCORE = attrgetter("score")
-_TWO_KNEES = 170.0  # mm across.
-_LOCATING_POINTS = 240
-_LOCATING_REACH = 70.0  # mm from the joint.
+_SKI10 = _AXIS_TURNS.tolist().index([[0, 1, 0], [0, 0, -1], [-1, 0, 0]])
+_SKI10_HEADER = (0, 0, 1, 0, 1, 0, 1, 0, 0, 0)
+# A cohort's headers are wrong alike, so the turn that last worked is tried first. That only
+# saves time: a turn found by trying them all is fitted in just the same way.
+_last_turns: dict[tuple[int, ...], int] = {}
 
 
 @dataclass(frozen=True)
 class _Guess:
-    """A way that a knee may lie: `turn` of the axes, then angles in degrees about its own."""
+    """A way that a knee may lie: one of `_AXIS_TURNS`, then degrees about its own axes."""
 
-    turn: np.ndarray
+    turn: int
     scale: float = 1.0
-    twist: float = 0.0
     pitch: float = 0.0
     flexion: float = 0.0
+    twist: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,20 +63,81 @@ class Start:
     score: float
     side_margin: float = np.inf
     second_knee: bool = False
+    inverted: bool = False
+
+    def continued(self, search: Search) -> Search:
+        """`search` on the scan as this start read it."""
+        return replace(search, scan=search.scan.inverted) if self.inverted else search
 
 
 def find_start(search: Search) -> Steps[Start]:
-    edges, rounds = EdgeMap.of(search.scan), _rounds(search)
+    yield Step("Finding the knee")
+    edges = EdgeMap.of(search.scan)
     if search.settings.start_point is not None:
         edges = edges.near(search.settings.start_point)
-    yield Step("Finding the knee")
-    best = _best_side(search, _placed(search, edges, *rounds[0]))
-    for guesses, keep in rounds[1:]:
-        if best.score < GOOD_SCORE:
-            yield Step("Trying other poses")
-            best = max(best, _best_side(search, _placed(search, edges, guesses, keep)), key=_SCORE)
-    best = _among_both_knees(search, edges, best, rounds[0][0])
+    header, tried = _header_kind(search.scan.volume), []
+    for start in _attempts(search, edges, _likely_turns(header)):
+        tried.append(start)
+        if start.score > GOOD_SCORE:
+            _last_turns[header] = _nearest_turn(start.fit)
+            break
+        yield Step("Trying other poses")
+    best = _either_polarity(search, edges, max(tried, key=_SCORE))
+    search = best.continued(search)
+    best = _among_both_knees(search, edges, best)
     return replace(best, fit=_seated(search, best.fit))
+
+
+def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[Start]:
+    """Ever less usual poses. `turns` are the likeliest of `_AXIS_TURNS`."""
+    usual = {}
+    for turn in turns:
+        usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
+        yield usual[turn]
+    every = [_Guess(turn, 0.97) for turn in range(len(_AXIS_TURNS)) if turn not in usual]
+    scouted = _best_side(search, _placed(search, edges, every, 4, peaks=1), polish=False)
+    # Begin again from the turn found, so that the result is that of a true header.
+    turn = _nearest_turn(scouted.fit)
+    usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
+    yield usual[turn]
+    for turn in dict.fromkeys([max(usual, key=lambda each: usual[each].score), _UPRIGHT]):
+        bent = [_Guess(turn, s, *b) for s, b in product((0.78, 0.92, 1.08, 1.3), _BENDS)]
+        yield _best_side(search, _placed(search, edges, bent, 6))
+    every = [_Guess(*each) for each in product(range(len(_AXIS_TURNS)), (0.85, 1.15))]
+    yield _best_side(search, _placed(search, edges, every, 8, peaks=1))
+
+
+def _usual(turn: int) -> list[_Guess]:
+    return [_Guess(turn, *each) for each in product((0.87, 1, 1.15), (-17, 0, 17))]
+
+
+def _header_kind(volume: Volume) -> tuple[int, ...]:
+    """The axes' directions to the nearest 90°, and which of them has the slices."""
+    directions = np.rint(volume.affine[:3, :3] / volume.spacing).astype(int)
+    return (*directions.ravel().tolist(), int(volume.spacing.argmax()))
+
+
+def _likely_turns(header: tuple[int, ...]) -> list[int]:
+    turns = [_SKI10, _UPRIGHT] if header == _SKI10_HEADER else [_UPRIGHT]
+    return list(dict.fromkeys([_last_turns.get(header, turns[0]), *turns]))
+
+
+def _nearest_turn(fit: Fit) -> int:
+    linear = (fit.pose @ _MIRROR if fit.mirrored else fit.pose)[:3, :3]
+    return int(np.einsum("tij,ij->t", _AXIS_TURNS, linear).argmax())
+
+
+def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
+    """Some exports show strong signal as dark. Such a scan still fits, but on the wrong edges."""
+    if best.score > _CERTAIN_SCORE:
+        return best
+    negative = replace(search, scan=search.scan.inverted)
+    again = _best_side(negative, _placed(negative, edges, _usual(_nearest_turn(best.fit)), 2))
+    if best.score < GOOD_SCORE and again.score < GOOD_SCORE:
+        again = max(
+            again, _best_side(negative, _placed(negative, edges, _usual(_UPRIGHT), 2)), key=_SCORE
+        )
+    return replace(again, inverted=True) if again.score > max(best.score + 0.1, 0.8) else best
 
 
 def is_upright(fit: Fit) -> bool:
@@ -67,39 +147,38 @@ def is_upright(fit: Fit) -> bool:
 
 
 def score(search: Search, fit: Fit, rows: np.ndarray | None = None) -> float:
-    """The mean support for a sparse fit, marked down if little of its joint is in view."""
-    near = np.abs(fit.fitter.model.mean.vertices[:, 2]) < _LOCATING_REACH
-    rows = np.flatnonzero(near) if rows is None else rows
+    """The support for a sparse fit at its `rows`, by default those near the joint.
+
+    The worse of the first two bones counts extra, and a joint mostly out of view counts less.
+    """
+    rows = _near_joint(fit.fitter) if rows is None else rows
     seen, evidence = search.look(fit, rows, 0)
-    strain = float(np.sum(fit.coefficients**2) + (np.log(scale_of(fit.pose)) / 0.1) ** 2)
-    return (
-        float(support(evidence.boundary).sum() / max(len(seen), 0.45 * len(rows))) - strain / 1000
-    )
+    supports = support(evidence.boundary)
+    whole = supports.sum() / max(len(seen), 0.4 * len(rows))
+    bones = [supports[(seen >= b.span.start) & (seen < b.span.stop)] for b in fit.fitter.bones[:2]]
+    worst = min([whole, *(each.mean() for each in bones if len(each) > 30)])
+    strain = np.sum(fit.coefficients**2) + (np.log(scale_of(fit.pose)) / 0.1) ** 2
+    return float(0.6 * whole + 0.4 * worst - strain / 1000)
 
 
-def _rounds(search: Search) -> list[tuple[list[_Guess], int]]:
-    """Guesses, from the usual to the unusual, and how many of them to fit."""
-    volume, upright = search.scan.volume, np.eye(3)
-    unrotated = np.allclose(volume.affine[:3, 2::-1] / volume.spacing[::-1], upright)
-    turns = [upright, _SKI10_TURN] if unrotated else [upright]
-    bent = ((0, 30), (-25, 0), (25, 0), (-20, 40), (-40, 40), (0, 45), (0, 0))
-    return [
-        ([_Guess(*each) for each in product(turns, (0.87, 1, 1.15), (-18, 0, 18))], 2),
-        ([_Guess(t, s, 0, *b) for t, s, b in product(turns, (0.78, 0.95, 1.1, 1.3), bent)], 5),
-        ([_Guess(*each) for each in product(_AXIS_TURNS, (0.9, 1.08))], 5),
-    ]
+def _near_joint(fitter: Fitter) -> np.ndarray:
+    return np.flatnonzero(np.abs(fitter.model.mean.vertices[:, 2]) < JOINT_REACH)
 
 
-def _placed(search: Search, edges: EdgeMap, guesses: Sequence[_Guess], keep: int) -> list[Fit]:
+def _placed(
+    search: Search, edges: EdgeMap, guesses: Sequence[_Guess], keep: int, peaks: int = 2
+) -> list[Fit]:
     """The mean shape at the `keep` best distinct places and poses."""
     fitter, found = search.shape.sparse, []
-    near = np.flatnonzero(np.abs(fitter.model.mean.vertices[:, 2]) < _LOCATING_REACH)
+    near = _near_joint(fitter)
     rows = near[:: max(len(near) // _LOCATING_POINTS, 1)]
+    bent = {f: _flexed(fitter.start(np.eye(4)), f) for f in {each.flexion for each in guesses}}
     for guess in guesses:
         own = Rotation.from_euler("zx", [guess.twist, guess.pitch], degrees=True).as_matrix()
-        fit = _flexed(fitter.start(affine(guess.scale * guess.turn @ own)), guess.flexion)
-        places = edges.places(fit.vertices[rows], fit.normals[rows], 2)
-        found += [(value, replace(fit, pose=shift @ fit.pose)) for value, shift in places]
+        fit, turn = bent[guess.flexion], _AXIS_TURNS[guess.turn] @ own
+        points, normals = guess.scale * fit.vertices[rows] @ turn.T, fit.normals[rows] @ turn.T
+        for value, shift in edges.places(points, normals, peaks):
+            found.append((value, replace(fit, pose=shift @ affine(guess.scale * turn))))
     kept: list[Fit] = []
     for _, fit in sorted(found, key=lambda each: -each[0]):
         if len(kept) < keep and all(_apart(fit, other, rows) > 10 for other in kept):
@@ -120,38 +199,44 @@ def _flexed(fit: Fit, degrees: float) -> Fit:
     return replace(fit, joints=joints)
 
 
-def _best_side(search: Search, placed: Sequence[Fit]) -> Start:
+def _best_side(search: Search, placed: Sequence[Fit], *, polish: bool = True) -> Start:
     """Fit each place as a right and as a left knee; carry on with the best of each."""
     results = []
     for side, mirror in (("right", np.eye(4)), ("left", _MIRROR)):
         # A header that is wrong about anatomy may be mirrored too, so it gets both sides anyway.
         wanted = search.settings.side in ("auto", side)
         fits = [replace(f, pose=f.pose @ mirror) for f in placed if wanted or not is_upright(f)]
+        fits = [search.roughly(each, (8.0, 5.0), 8) for each in fits]
         if fits:
-            fits = [search.roughly(each, (8.0, 5.0), 8) for each in fits]
-            fit = max(fits, key=lambda each: score(search, each)) if fits[1:] else fits[0]
-            fit = search.roughly(fit, (4.5, 3.5, 2.5))
-            results.append(Start(fit, score(search, fit)))
+            results.append(max((Start(each, score(search, each)) for each in fits), key=_SCORE))
+    for windows in ((4.5, 3.5, 2.5), (5.0, 4.0, 3.0, 2.5)) if polish else ():
+        if max(each.score for each in results) > _HOPELESS_SCORE:
+            fits = [search.roughly(each.fit, windows) for each in results]
+            results = [Start(each, score(search, each)) for each in fits]
+        if not 0 < np.ptp([each.score for each in results]) < _CLEAR_MARGIN:
+            break
     best, *others = sorted(results, key=_SCORE, reverse=True)
     return replace(best, side_margin=best.score - others[0].score) if others else best
 
 
-def _among_both_knees(
-    search: Search, edges: EdgeMap, best: Start, guesses: Sequence[_Guess]
-) -> Start:
+def _among_both_knees(search: Search, edges: EdgeMap, best: Start) -> Start:
     """If the scan is wide enough for two knees, look for the other and take the better."""
-    across = best.fit.pose[:3, 0] / scale_of(best.fit.pose)
-    if search.settings.start_point or np.ptp(search.scan.volume.corners @ across) < _TWO_KNEES:
+    across, joint = best.fit.pose[:3, 0] / scale_of(best.fit.pose), best.fit.pose[:3, 3]
+    room = np.abs((search.scan.volume.corners - joint) @ across).max()
+    if search.settings.start_point or room < _ROOM_FOR_ANOTHER:
         return best
     either = replace(search, settings=search.settings.changed(side="auto"))
-    placed = _placed(search, edges.away_from(best.fit.pose[:3, 3]), guesses, 2)
+    placed = _placed(search, edges.away_from(joint), _usual(_nearest_turn(best.fit)), 2)
     other = _best_side(either, placed) if placed else None
-    if other is None or other.score < GOOD_SCORE:
+    if (
+        other is None
+        or other.score < GOOD_SCORE
+        or np.linalg.norm(other.fit.pose[:3, 3] - joint) < 60
+    ):
         return best
-    if np.linalg.norm(other.fit.pose[:3, 3] - best.fit.pose[:3, 3]) < 60:
-        return best  # It slid back onto the same knee.
     wanted = search.settings.side in ("auto", "left" if other.fit.mirrored else "right")
-    return replace(max(best, other, key=_SCORE) if wanted else best, second_knee=True)
+    chosen = max(best, other, key=_SCORE) if wanted else best
+    return replace(chosen, second_knee=True, inverted=best.inverted)
 
 
 def _seated(search: Search, fit: Fit) -> Fit:
@@ -161,9 +246,9 @@ def _seated(search: Search, fit: Fit) -> Fit:
         return fit
     index, rows = names.index("patella"), fit.fitter.model.rows(["patella"])
     fits = [fit]
-    for turn, rise in ((0, 0), (0, 12), (0.25, 0), (0.5, 0)):
+    for turn, forward, rise in ((0, 0, 0), (0, 7, 0), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0)):
         joints = fit.joints.copy()
-        joints[index] = turn, 0, 0, 0, 0, rise
+        joints[index] = turn, 0, 0, 0, -forward, rise
         trial = replace(fit, joints=joints)
         for window in (7.0, 4.0, 2.5):
             trial = search.improve(trial, rows, 0, (window,), Freedom(0, joint=index))

@@ -24,7 +24,7 @@ from napari_kneeasm.steps import Steps
 
 _SCRATCH_STEPS, _ADAPTING_STEPS = 6000, 400
 _STEPS_PER_KNEE, _MOST_KNEES = 250, 160
-_CROPS = 16
+_CROPS = 28
 _BOUNDARIES = ("cortex", "marrow")
 
 

@@ -133,7 +133,7 @@ def _marrow(t: Tissues, z: float, depth: float, organ: Four, strand: Four) -> Fa
     """With oedema, sclerosis and the growth plates' scars."""
     oedema = _ramp((organ[0] + 0.5 * strand[0] + t.lesions - abs(z) / 70) / 1.5)
     scar = min(abs(z - 32 + 3 * organ[1] + strand[3]), abs(z + 15 + 1.5 * organ[1] + strand[3]))
-    sclerosis = _ramp((organ[2] + t.lesions - depth / 3 - abs(z) / 20) / 1.5)
+    sclerosis = _ramp((organ[2] + t.lesions - depth / 3 - abs(z) / 15) / 1.5)
     dense = max(t.scar * _ramp(0.9 - scar), max(0.7 * sclerosis, 0.5 * _ramp(2 * strand[1] - 4.8)))
     fat = t.marrow * (1 + 0.07 * organ[1] + 0.4 * t.texture * strand[2])
     return _over(_over((fat, 0.0), oedema, 0.0, t.oedema), dense, 0.0, 0.0)

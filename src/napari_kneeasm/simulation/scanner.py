@@ -28,11 +28,17 @@ def slice_grid(
     return Volume(np.zeros(shape, np.uint8), affine(steps, centre - steps @ (shape - 1) / 2))
 
 
-def acquire(signal: Signal, grid: Volume, noise: float, rng: np.random.Generator) -> Volume:
-    """A magnitude image of `signal` on `grid`; `noise` is its sd where bright tissue is 1."""
-    fat, image = signal.on(grid)
-    shift, axis = np.clip(rng.normal(0, 0.35) / grid.spacing[1], -1, 1), int(rng.integers(1, 3))
-    image += ndimage.correlate1d(fat, [max(shift, 0), 1 - abs(shift), max(-shift, 0)], axis)
+def acquire(
+    signal: Signal, grid: Volume, noise: float, rng: np.random.Generator
+) -> tuple[Volume, np.ndarray]:
+    """A magnitude image of `signal` on `grid`, and the mm by which its fat is displaced.
+
+    `noise` is the noise's sd where bright tissue is 1.
+    """
+    fat, image = signal.on(grid, fill=rng.uniform(0.75, 1.1))
+    shift, axis = np.clip(rng.normal(0, 0.4) / grid.spacing[1], -3, 3), int(rng.integers(1, 3))
+    image += ndimage.convolve1d(fat, np.maximum(1 - np.abs(np.arange(-3, 4) - shift), 0), axis)
+    displacement = shift * grid.affine[:3, axis]
     for axis, (count, spacing) in enumerate(zip(grid.shape, grid.spacing, strict=True)):
         phases = np.arange(count) * spacing / rng.uniform(25, 70) + rng.uniform(0, 7)
         bias = np.exp(rng.uniform(0, 0.25) * np.sin(phases)).astype(np.float32)
@@ -43,7 +49,7 @@ def acquire(signal: Signal, grid: Volume, noise: float, rng: np.random.Generator
     for axis in (1, 2):
         side = rng.uniform(-0.05, 0.27)
         image = ndimage.correlate1d(image, [side, 1 - 2 * side, side], axis)
-    return grid.with_array(np.maximum(image, 0))
+    return grid.with_array(np.maximum(image, 0)), displacement
 
 
 def simulate(anatomy: Anatomy, settings: SimulationSettings, extent: np.ndarray) -> Volume:
@@ -53,5 +59,5 @@ def simulate(anatomy: Anatomy, settings: SimulationSettings, extent: np.ndarray)
     centre = anatomy.origin + anatomy.spacing * (np.array(anatomy.fields.shape[:3]) - 1) / 2
     axes = PLANES[settings.plane]
     grid = slice_grid(centre, extent, axes, settings.slice_thickness, settings.pixel_size)
-    scan = acquire(signal, grid, settings.noise / 100, rng)
+    scan, _ = acquire(signal, grid, settings.noise / 100, rng)
     return scan.with_array(np.rint(500 * scan.array).astype(np.int16))

@@ -45,8 +45,8 @@ class Signal:
         # From millimetres about the joint to the cells of the distances and of each noise.
         self._maps = np.array([fields, *noises])
 
-    def on(self, grid: Volume) -> np.ndarray:
-        """(2, slices, rows, columns) fat and water, averaged through each slice's thickness."""
+    def on(self, grid: Volume, fill: float) -> np.ndarray:
+        """(2, slices, rows, columns) fat and water, averaged over `fill` times the slice spacing."""
         planes = int(np.ceil(grid.spacing[0] / _SUBSLICE - 0.2)) or 1
         edge = max(grid.spacing[1:].max(), 0.6 * grid.spacing[0] / planes)
         from_joint = affine(shift=-self.anatomy.joint) @ grid.affine
@@ -61,6 +61,7 @@ class Signal:
             *knee,
             from_joint,
             planes,
+            fill,
             edge,
             out,
         )
@@ -134,6 +135,7 @@ def _render(
     tendon: Four,
     m: np.ndarray,
     planes: int,
+    fill: float,
     edge: float,
     out: np.ndarray,
 ) -> None:
@@ -141,7 +143,8 @@ def _render(
     r = np.zeros((4, 4, count + strides[1]), np.float32)
     fats, waters = np.empty(count, np.float32), np.empty(count, np.float32)
     for plane in range(out.shape[1] * planes):
-        i, s = plane // planes, (plane + 0.5) / planes - 0.5
+        i = plane // planes
+        s = i + fill * ((plane % planes + 0.5) / planes - 0.5)
         for j in range(out.shape[2]):
             for n in range(4):
                 _read_row(tile if n else fields, maps[n], s, j, strides[n], n > 0, r[n])

@@ -6,7 +6,7 @@ import numpy as np
 
 # Typical brightness of marrow, fat, muscle, cartilage, fluid, ligament, cortex and oedema.
 CONTRASTS = {
-    "t1": (0.85, 1.0, 0.33, 0.36, 0.25, 0.10, 0.05, 0.45),
+    "t1": (0.8, 1.0, 0.33, 0.4, 0.25, 0.10, 0.05, 0.45),
     "pd": (0.80, 1.0, 0.40, 0.52, 0.70, 0.10, 0.05, 0.60),
     "t2": (0.70, 0.85, 0.20, 0.27, 1.0, 0.06, 0.04, 0.70),
     "fatsat": (0.21, 0.27, 0.36, 0.55, 1.0, 0.10, 0.05, 0.65),
@@ -50,12 +50,13 @@ def draw_tissues(contrast: str | None, rng: np.random.Generator, spread: float) 
     else:
         typical = np.array(CONTRASTS[contrast])
     layers = [
-        rng.uniform(0.3, 1.1) if contrast not in ("dess", "spgr") else rng.uniform(0.7, 1.2),
+        # Long echoes lose the signal of deep cartilage.
+        rng.uniform(0.7, 1.2) if contrast in ("t1", "dess", "spgr") else rng.uniform(0.1, 1.0),
         rng.uniform(0, 0.6),
         rng.uniform(0.03, 0.2),
         rng.uniform(-2.5, -0.7),
         rng.uniform(0, 0.6),
-        rng.uniform(0.25, 1.1),
+        rng.uniform(0.05, 1.0),
         rng.uniform(0.2, 1.2),
         rng.uniform(1.5, 5),
         rng.uniform(-1.0, 1.5),

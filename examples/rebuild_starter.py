@@ -1,0 +1,21 @@
+"""Rebuild the starter model: training from scratch on the OAI labels, plus the data's credit.
+
+python examples/rebuild_starter.py OAI_LABELS_FOLDER starter.kneeasm
+"""
+
+import sys
+from dataclasses import replace
+
+import napari_kneeasm as ka
+from napari_kneeasm.steps import finish
+
+LEFT_OUT = ("03", "08", "13", "18", "23", "28", "33")
+CREDIT = (
+    "Statistics of the manual labels of Woo et al. (arXiv:2211.16696) on scans of the "
+    "Osteoarthritis Initiative. For research use only."
+)
+
+cases = [case for case in ka.read_cohort(sys.argv[1]) if case.subject not in LEFT_OUT]
+steps = ka.train.steps(cases, base="scratch", learning_steps=60_000)
+model = finish(steps, lambda step: print(step.activity, step.done, "of", step.total, flush=True))
+replace(model, provenance={**model.provenance, "credit": CREDIT}).save(sys.argv[2])

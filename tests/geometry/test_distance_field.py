@@ -1,0 +1,17 @@
+import numpy as np
+import trimesh
+
+from napari_kneeasm.geometry.distance_field import signed_distances
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.volume import Volume
+
+
+def test_distances_to_two_spheres():
+    ball, centres = trimesh.creation.icosphere(4, 8), np.array([[12.3, 14, 15], [30, 20.4, 14]])
+    grid = Volume(np.zeros((56, 44, 38), np.uint8), affine(0.8))
+    field = signed_distances([Surface(ball.vertices + c, ball.faces) for c in centres], grid)
+    points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+    expected = np.linalg.norm(points[..., None, :] - centres, axis=-1).min(axis=-1) - 8
+    assert np.abs(field - expected).mean() < 0.05
+    assert np.abs(field - expected).max() < 0.3
