@@ -13,13 +13,14 @@ import numpy as np
 import napari_kneeasm as ka
 
 
-def start(cohort, output):
-    """The running command, once it has begun to write."""
+def kill_after(files, delay, cohort, output):
+    """Start the command, and kill it `delay` seconds after it has written that many files."""
     command = [sys.executable, "-m", "napari_kneeasm", "surface", cohort, "-o", output]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None and not written(output):
-        time.sleep(0.002)
-    return process
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(list(output.glob("*.ply"))) < files:
+            time.sleep(0.005)
+        time.sleep(delay)
+        process.kill()
 
 
 def written(folder):
@@ -36,20 +37,13 @@ def main():
         for case in range(20):
             ball = (squares < 150 + 5 * case) * np.where(np.arange(40) < 20, 1, 3)
             ka.write_volume(ka.Volume(ball.astype("u1"), np.eye(4)), cohort / f"labels-{case}.nii")
-        process = start(cohort, unbroken)
-        began = time.perf_counter()
-        while process.poll() is None and not (unbroken / "surfaces.csv").exists():
-            time.sleep(0.002)
-        duration = time.perf_counter() - began
-        process.wait()
+        ka.surface_cohort(cohort, unbroken)
         expected = written(unbroken)
 
         midway = damaged = different = 0
         for kill in range(kills):
-            process = start(cohort, output := Path(name, f"killed{kill}"))
-            time.sleep(rng.uniform(0, duration))
-            process.kill()
-            process.wait()
+            output = Path(name, f"killed{kill}")
+            kill_after(rng.randint(1, 38), rng.uniform(0, 0.02), cohort, output)
             left = written(output)
             midway += len(left) < len(expected)
             damaged += sum(content != expected.get(file) for file, content in left.items())
