@@ -30,6 +30,18 @@ contributions:
     - id: napari-kneeasm.statistics
       title: Shape statistics
       python_name: napari_kneeasm.plugin.widgets.statistics:StatisticsPanel
+    - id: napari-kneeasm.evaluate
+      title: Evaluate
+      python_name: napari_kneeasm.plugin.widgets.evaluation:EvaluationPanel
+    - id: napari-kneeasm.playback
+      title: Play back a search
+      python_name: napari_kneeasm.plugin.widgets.playback:PlaybackPanel
+    - id: napari-kneeasm.crossval
+      title: Cross-validate
+      python_name: napari_kneeasm.plugin.widgets.experiments:CrossValidationPanel
+    - id: napari-kneeasm.sweep
+      title: Sweep settings
+      python_name: napari_kneeasm.plugin.widgets.experiments:SweepPanel
     - id: napari-kneeasm.modes
       title: Shape modes
       python_name: napari_kneeasm.plugin.widgets.modes:ModesPanel
@@ -67,6 +79,10 @@ contributions:
     - {command: napari-kneeasm.measure, display_name: Measure}
     - {command: napari-kneeasm.tables, display_name: Tables and report}
     - {command: napari-kneeasm.statistics, display_name: Shape statistics}
+    - {command: napari-kneeasm.evaluate, display_name: Evaluate}
+    - {command: napari-kneeasm.playback, display_name: Play back a search}
+    - {command: napari-kneeasm.crossval, display_name: Cross-validate}
+    - {command: napari-kneeasm.sweep, display_name: Sweep settings}
     - {command: napari-kneeasm.modes, display_name: Shape modes}
     - {command: napari-kneeasm.view, display_name: Plane of view}
   readers:

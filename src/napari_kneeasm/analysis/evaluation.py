@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
+from napari_kneeasm.analysis.compared import read_compared
 from napari_kneeasm.analysis.distances import BorderErrors, border_errors
-from napari_kneeasm.errors import InputError
+from napari_kneeasm.analysis.ski10 import CONSTANTS, ski10_score
 from napari_kneeasm.geometry.masks import bounding_box, continued_to_walls
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike
-from napari_kneeasm.io.labels import Numbering, read_labels
+from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.settings.evaluation import EvaluationSettings
 from napari_kneeasm.structures import BONES, LABELS
 
@@ -26,13 +27,15 @@ def evaluate(
     settings: EvaluationSettings | None = None,
     *,
     numbering: Numbering | None = None,
+    roi: Volume | PathLike | None = None,
     **changes: Any,
 ) -> "pd.DataFrame":
     """A row of `COLUMNS` for each structure that the reference labels.
 
     Distances are SKI10's: between the centres of border voxels, pooled over both directions, and
     never to a cut by the field of view. A structure that the result lacks has Dice 0 and NaN
-    distances. `numbering` is the reference's.
+    distances. `numbering` is the reference's. With `roi` or the setting `ski10`, the challenge's
+    errors, constants and scores follow in columns named `ski10_…`.
     """
     import pandas as pd
 
@@ -49,28 +52,11 @@ def evaluate(
             span = _labelled_rows(expected, leg_axis)
             actual, expected = actual[span], expected[span]
         rows.append((name, *_scores(actual, expected, truth)))
-    return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def read_compared(
-    result: Volume | PathLike, reference: Volume | PathLike, numbering: Numbering | None = None
-) -> tuple[Volume, Volume]:
-    """A result and its reference, checked to be comparable voxel by voxel."""
-    found, truth = read_labels(result), read_labels(reference, numbering)
-    name = "the reference" if isinstance(reference, Volume) else reference
-    if not truth.array.any():
-        raise InputError(f"{name} labels nothing, so there is nothing to score")
-    if not found.same_grid(truth):
-        raise InputError(
-            f"{name} is not on the result's grid: {_grid_text(truth)} against {_grid_text(found)}"
-        )
-    return found, truth
-
-
-def _grid_text(grid: Volume) -> str:
-    shape, spacing = (" × ".join(f"{n:.4g}" for n in each) for each in (grid.shape, grid.spacing))
-    first, last = grid.corners[[0, -1]].round(1).tolist()
-    return f"{shape} voxels of {spacing} mm from {first} to {last}"
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    if settings.ski10 or roi is not None:
+        score = ski10_score(found, truth, roi, constants=CONSTANTS[settings.ski10_constants])
+        return table.join(score.by_structure(), on="structure")
+    return table
 
 
 def _scores(actual: np.ndarray, expected: np.ndarray, grid: Volume) -> tuple[float, ...]:

@@ -1,17 +1,20 @@
 """The score of the SKI10 challenge, as its organisers' evaluator computes it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from napari_kneeasm.analysis.compared import read_compared
 from napari_kneeasm.analysis.distances import border_errors
-from napari_kneeasm.analysis.evaluation import read_compared
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.masks import bounding_box
 from napari_kneeasm.geometry.volume import Volume
-from napari_kneeasm.io.files import PathLike
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.files import PathLike, extension
+from napari_kneeasm.io.folders import identify
 from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.io.volumes import as_volume
 from napari_kneeasm.structures import CARTILAGE_OF, LABELS
@@ -34,6 +37,9 @@ class Constants(NamedTuple):
     tibial_cartilage: tuple[float, float] = (28.4, 6.3)
 
 
+CONSTANTS = {"evaluator": Constants(), "second-rater": Constants(femur=(0.45, 0.77))}
+
+
 @dataclass(frozen=True, eq=False)
 class Ski10Score:
     """A case's errors, a row each: structure, measure, error, constant and score."""
@@ -44,6 +50,23 @@ class Ski10Score:
     def total(self) -> float:
         """The mean of the eight scores; NaN if any could not be given."""
         return float(self.table["score"].mean(skipna=False))
+
+    def by_structure(self) -> "pd.DataFrame":
+        """A row per structure: its two errors, their constants, its score, and the case's."""
+        groups = self.table.groupby("structure")
+        errors = self.table.pivot(index="structure", columns="measure", values="error")
+        constants = groups["constant"].agg(lambda pair: "{:g} and {:g}".format(*pair))
+        table = errors.assign(constants=constants, score=groups["score"].mean(), total=self.total)
+        return table.add_prefix("ski10_")
+
+
+def roi_of(case: Case) -> Path | None:
+    """The file `roi-<case>` or `roi-image-<case>` beside a case's labels."""
+    if not isinstance(case.labels, Path):
+        return None
+    name = identify(case.labels, "labels").name
+    beside = sorted(case.labels.parent.glob("[rR][oO][iI][-_]*"))
+    return next((f for f in beside if extension(f) and identify(f, "roi").name == name), None)
 
 
 def ski10_score(

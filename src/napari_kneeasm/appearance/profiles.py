@@ -19,6 +19,7 @@ Sampled: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 _VERTICES_PER_PATCH = 20
 _PCA_SHARE = 0.95
+_MARROW = np.array([-6.0, -9, -12])  # mm along the normal.
 _WIDEST = 6  # Times the finest step. A wider profile would span the whole bone.
 _ARRAYS = ("patch_of", "means", "whitening")
 
@@ -37,29 +38,28 @@ def grey_profiles(
     lines = sample_along(scan.at(step), probes.points, probes.normals, offsets)
     if normalisation == "profile" or not len(lines):
         return lines
-    if normalisation == "percentile":
-        voxels = scan.at(2.0).array.ravel()
-        zero, one = np.percentile(voxels[:: len(voxels) // 10_007 * 2 + 1], [10, 90])
-        unit = one - zero
-    else:
+    voxels = scan.at(2.0).array.ravel()
+    low, high = np.percentile(voxels[:: len(voxels) // 10_007 * 2 + 1], [10, 90])
+    zero = low
+    if normalisation == "bone":
         few = slice(None, None, max(len(lines) // 400, 1))
-        across = sample_along(
-            scan.at(1.0), probes.points[few], probes.normals[few], np.arange(-9.0, 7)
+        zero = np.median(
+            sample_along(scan.at(2.0), probes.points[few], probes.normals[few], _MARROW)
         )
-        zero = np.median(across[:, :5])
-        unit = 3 * np.abs(across[:, 5:] - zero).mean()
-    return (lines - np.float32(zero)) / np.float32(max(unit, 0.01))
+    return (lines - np.float32(zero)) / np.float32(max(high - low, 0.01))
 
 
 def _features(
     lines: np.ndarray, size: int, kind: str, normalisation: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """What is compared of (M, P) grey lines, and the gain of each run of `size` such values."""
-    values = lines if kind == "grey" else np.diff(lines, axis=1)
-    if normalisation != "profile":
-        return values, np.ones((len(values), values.shape[1] - size + 1), np.float32)
     level = _running_mean(lines, size + (kind != "grey")) + 0.005
-    return values, 1 / (level if kind == "grey" else _running_mean(abs(values), size) + level / 50)
+    level = level if normalisation == "profile" else np.ones_like(level)
+    if kind == "grey":
+        return lines, 1 / level
+    # Unless slopes are scaled by their own size, a flat run is always near the mean.
+    slopes = np.diff(lines, axis=1)
+    return slopes, 1 / (_running_mean(np.abs(slopes), size) + level / 50)
 
 
 def _running_mean(values: np.ndarray, size: int) -> np.ndarray:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_kneeasm.analysis.evaluation import evaluate
+from napari_kneeasm.analysis.ski10 import roi_of
+from napari_kneeasm.analysis.summaries import summarise
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
@@ -16,7 +18,7 @@ from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import table_rows
-from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch
+from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, run_record, write_summary
 from napari_kneeasm.settings.evaluation import EvaluationSettings
 from napari_kneeasm.steps import Job, Steps
 
@@ -46,9 +48,10 @@ def evaluate_cohort(
     overwrite: bool = False,
     **changes: Any,
 ) -> Steps[Report]:
-    """Write `scores.csv`. Cases pair by ID, or whatever their names if there is one of each.
+    """Write `scores.csv`, and its means and SDs as `summary.csv`.
 
-    `numbering` is that of the references.
+    Cases pair by ID, or whatever their names if there is one of each. `numbering` is that of the
+    references. A reference with a ROI file beside it also gets the SKI10 score.
     """
     settings = (settings or EvaluationSettings()).changed(**changes)
     made = read_cohort(results, cases=cases, numbering=result_numbering, role="labels")
@@ -62,13 +65,17 @@ def evaluate_cohort(
         for each in made
     ]
     task = Task("evaluate", partial(_make, settings), _sources, _TABLE, [settings])
-    return run_batch(
+    report = yield from run_batch(
         task, pairs, output, activity="Scoring", executor=executor, overwrite=overwrite
     )
+    record = run_record("evaluate-summary", output, overwrite=overwrite)
+    write_summary(record, {"summary.csv": table_rows(summarise(report.table()))}, [])
+    return report
 
 
 def _sources(pair: Any) -> Any:
-    return pair.labels, pair.reference and (pair.reference.labels, pair.reference.numbering)
+    truth = pair.reference
+    return pair.labels, truth and (truth.labels, truth.numbering, roi_of(truth))
 
 
 def _make(settings: EvaluationSettings, pair: Any, _: Path) -> Tables:
@@ -76,4 +83,4 @@ def _make(settings: EvaluationSettings, pair: Any, _: Path) -> Tables:
         raise InputError("no reference has this ID")
     result = pair.read_labels()
     reference = on_grid(pair.reference.read_labels(), result, "the result")
-    return {_TABLE: table_rows(evaluate(result, reference, settings))}
+    return {_TABLE: table_rows(evaluate(result, reference, settings, roi=roi_of(pair.reference)))}

@@ -16,8 +16,12 @@ from napari_kneeasm.io.files import (
     writing_errors,
 )
 from napari_kneeasm.io.labels import Numbering
+from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.runner.fingerprints import file_digest
 from napari_kneeasm.segmentation.model import STARTER, KneeModel, load_model
+from napari_kneeasm.settings.completion import PartialSettings
+from napari_kneeasm.settings.presets import with_preset
+from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.steps import Job, Steps
@@ -36,6 +40,9 @@ def train_cohort(
     output: PathLike,
     settings: TrainingSettings | None = None,
     *,
+    partial: CohortSource | None = None,
+    zones: str | Path | None = None,
+    require_zone: str | None = None,
     cases: str | Iterable[str] | None = None,
     numbering: Numbering | None = None,
     executor: Executor | None = None,
@@ -43,15 +50,29 @@ def train_cohort(
     **changes: Any,
 ) -> Steps[KneeModel]:
     """Train a model and save it as `output`. A model that is there is renamed, not lost."""
-    from napari_kneeasm.segmentation.training import train
+    from napari_kneeasm.completion.training import train
 
-    settings = (settings or TrainingSettings()).changed(**changes)
+    settings, search, rule = split_changes(
+        with_preset(changes), settings or TrainingSettings(), SearchSettings(), PartialSettings()
+    )
     listed = read_cohort(cohort, cases=cases, numbering=numbering, role="labels")
+    fragments = partial and read_cohort(partial, numbering=numbering, role="labels")
+    given = {"partial": fragments, "zones": zones, "require_zone": require_zone, **rule.as_dict()}
+    steps = train.steps(listed, settings, search=search, executor=executor, **given)
+    return (yield from saved(steps, output, overwrite))
+
+
+def saved(
+    steps: Steps[KneeModel], output: PathLike, overwrite: bool, source: PathLike | None = None
+) -> Steps[KneeModel]:
+    """Save what `steps` make from the model `source`. A place that is unfit is refused first."""
     path = model_path(output)
+    if source and Path(source).resolve() == path.resolve():
+        raise InputError(f"{path} is the input; choose another name")
     with writing_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-    model = yield from train.steps(listed, settings, executor=executor)
+    model = yield from steps
     if path.exists() and not overwrite and file_digest(path) != model_digest(model):
         set_aside(path)
     model.save(path)

@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import napari_kneeasm as ka
 from napari_kneeasm.cli import (
+    complete,
     correspond,
     crossval,
     demo,
@@ -37,6 +38,10 @@ COMMANDS: list[Callable[..., Any]] = [
     review.report,
     evaluate.evaluate,
     crossval.crossval,
+    crossval.sweep,
+    crossval.thesis,
+    complete.complete,
+    complete.app,
     model.app,
 ]
 

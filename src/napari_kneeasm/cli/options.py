@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.settings.base import Option, Settings
+from napari_kneeasm.settings.presets import Preset
 from napari_kneeasm.settings.reference import span
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder to write into.")]
@@ -20,6 +21,9 @@ Overwrite = Annotated[
 Labels = Annotated[
     str | None,
     Parameter(help="The labels' values if they are not the usual: femur=5,tibia=6 or femur=1+7."),
+]
+PresetName = Annotated[
+    Preset, Parameter(help="classic: the thesis's method. Other options override its values.")
 ]
 Model = Annotated[Path | None, Parameter(help="A .kneeasm file; by default the starter model.")]
 

@@ -109,8 +109,10 @@ def show_scores(report: "Report") -> int:
     """Print each structure's mean scores over the cases, then the report."""
     if any(row.get("structure") for row in report.rows):
         groups = report.table().groupby("structure", sort=False)
-        means = groups[list(SCORES)].mean().assign(cases=groups.size()).reset_index()
-        show_table(means.to_dict("records"), "structure", "cases", *SCORES)
+        extras = ("dice_labelled_rows", "avgd_mm_labelled_rows", "ski10_score", "ski10_total")
+        names = [*SCORES, *(each for each in extras if each in groups.obj)]
+        means = groups[names].mean().assign(cases=groups.size()).reset_index()
+        show_table(means.to_dict("records"), "structure", "cases", *names)
     return show_report(report)
 
 

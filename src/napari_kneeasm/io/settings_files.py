@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.files import PathLike, read_text, reading, write_text
 from napari_kneeasm.settings.base import Settings
+from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.settings.training import TrainingSettings
 
 S = TypeVar("S", bound=Settings)
 
@@ -27,8 +29,12 @@ def read_changes(path: PathLike, *kinds: type[Settings]) -> dict[str, Any]:
         changes = {name.lower().replace("-", "_"): value for name, value in given.items()}
         if len(changes) < len(given):
             raise InputError("a setting is given twice")
-        split_changes(changes, *(kind() for kind in kinds))
-        return changes
+        # One file may hold a way to train and to search; each command takes its own half.
+        halves = {TrainingSettings, SearchSettings}
+        others = halves - set(kinds) if halves & set(kinds) else set()
+        split_changes(changes, *(kind() for kind in (*kinds, *others)))
+        own = {each.name for kind in kinds for each in kind.options()}
+        return {name: value for name, value in changes.items() if name in own}
 
 
 def split_changes(changes: Mapping[str, Any], *bases: Settings) -> list[Any]:

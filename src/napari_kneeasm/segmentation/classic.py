@@ -10,7 +10,7 @@ from napari_kneeasm.segmentation.cartilage import THINNEST, CartilageModel
 from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.shape.fitter import Fit, Freedom, Observations
 
-_SLIDING = 1.0
+_STRIDE = 3  # Vertices take turns: a third of them are still thousands.
 
 
 def clamped_search(search: Search, fit: Fit) -> Iterator[Fit]:
@@ -18,19 +18,18 @@ def clamped_search(search: Search, fit: Fit) -> Iterator[Fit]:
     fit = search.shape.in_full(fit)
     modes = None if search.settings.flexibility else len(fit.scores)
     for level in range(search.appearance.levels):
-        for _ in range(search.settings.iterations):
-            fit = classic_step(search, fit, level, modes)
+        for iteration in range(search.settings.iterations):
+            turn = slice(iteration % _STRIDE, None, _STRIDE)
+            fit = classic_step(search, fit, turn, level, modes)
             yield fit
 
 
-def classic_step(search: Search, fit: Fit, level: int, modes: int | None) -> Fit:
+def classic_step(search: Search, fit: Fit, vertices: slice, level: int, modes: int | None) -> Fit:
     """One iteration, in which each bone's first `modes` modes are free."""
-    rows, evidence = search.look(fit, np.arange(len(fit.vertices)), level)
+    rows, evidence = search.look(fit, np.arange(len(fit.vertices))[vertices], level)
     normals, limit = fit.normals[rows], search.settings.mode_limit
     goals = fit.vertices[rows] + _cheapest(evidence.boundary)[:, None] * normals
-    observations = Observations(rows, goals, normals, np.ones(len(rows)))
-    if _SLIDING:
-        observations = Observations.at(rows, goals, np.ones(len(rows)))
+    observations = Observations.at(rows, goals, np.ones(len(rows)))
     fit = fit.fitter.solve(observations, fit, Freedom(modes))
     if np.abs(fit.coefficients).max(initial=0) <= limit:
         return fit
@@ -43,7 +42,7 @@ def cartilage_search(
 ) -> np.ndarray:
     """Each vertex's thickness: the same search, for the cartilage's outer surface on `fit`."""
     search, limit = replace(search, appearance=appearance), search.settings.mode_limit
-    rows = np.flatnonzero((model.mean > THINNEST) & search.scan.volume.contains(fit.vertices))
+    rows = np.flatnonzero((model.mean > THINNEST) & search.scan.shows(fit.vertices))
     scores, normals = np.zeros(len(model.modes)), fit.normals[rows]
     projection = np.linalg.pinv(model.modes[:, rows], rtol=1e-3)
     for _ in range(search.settings.iterations):

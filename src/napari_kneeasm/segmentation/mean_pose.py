@@ -58,6 +58,8 @@ def start_at_mean_pose(search: Search, pose: np.ndarray | None) -> Steps[Start]:
 
 def _tried(search: Search, fit: Fit, iterations: int, modes: int) -> Start:
     """A start is judged after a few iterations: a near miss costs as much as a far one."""
-    for _ in range(iterations):
-        fit = classic_step(search, fit, 0, modes)
+    for iteration in range(iterations):
+        moved = classic_step(search, fit, slice(iteration % 2, None, 2), 0, modes)
+        # At first the bones keep their mean arrangement, or a small one strays.
+        fit = moved if modes else replace(moved, joints=fit.joints)
     return Start(fit, score(search, fit))

@@ -18,6 +18,7 @@ from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.segmentation.start import Start, find_start
 from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.shape.fitter import Fit
 from napari_kneeasm.steps import Job, Step, Steps
 
 FITTERS = {"posterior": Search.coarse_to_fine, "classic": clamped_search}
@@ -25,11 +26,16 @@ _AFTER_START = ("iterations", "refinements", "fitter")
 
 
 class Segmenter:
-    """One model on one scan. A second run redoes only what its changed settings affect."""
+    """One model on one scan. A second run redoes only what its changed settings affect.
+
+    Attributes:
+        last: The latest run's search, and its fits from the start on.
+    """
 
     def __init__(self, scan: Volume | str | Path, model: KneeModel | str | Path | None) -> None:
         self.model, self._source = load_model(model), scan
         self._scan: Scan | None = None
+        self.last: tuple[Search, list[Fit]] | None = None
         self._starts: dict[Hashable, Start] = {}
 
     def search(self, settings: SearchSettings) -> Search:
@@ -48,10 +54,13 @@ class Segmenter:
         yield Step("Reading the scan")
         model, search = self.model, self.search(settings)
         start = yield from self._start(search)
+        search = start.continued(search)
         total = search.appearance.levels * settings.iterations
-        yield Step("Fitting the shape", 0, total, search.shape.in_full(start.fit).surfaces)
-        for done, fit in enumerate(FITTERS[settings.fitter](search, start.fit), 1):
-            yield Step("Fitting the shape", done, total, fit.surfaces)
+        fits = [search.shape.in_full(start.fit)]
+        for fit in FITTERS[settings.fitter](search, start.fit):
+            yield Step("Fitting the shape", len(fits), total, fit.surfaces)
+            fits.append(fit)
+        self.last = search, fits
         thickness, cost = None, search.appearance
         if isinstance(cost, ProfileAppearance) and cost.cartilage and model.cartilage:
             thickness = cartilage_search(search, fit, model.cartilage, cost.cartilage)

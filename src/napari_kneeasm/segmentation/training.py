@@ -66,9 +66,8 @@ def train(
     )
     memory = memory or Memory()
     cases = read_cohort(cohort, role="labels")
-    images = sum(case.image is not None for case in cases)
-    adapting = settings.base == "starter" and images > 0
-    _check(cases, settings, adapting)
+    check_cohort(cases, settings)
+    adapting = _adapting(cases, settings)
     if adapting:
         template = load_model().shape.bones
     else:
@@ -86,12 +85,17 @@ def train(
     return replace(model, appearance=appearance, mean_pose=_mean_pose(shape, examples, template))
 
 
-def _check(cases: Sequence[Case], settings: TrainingSettings, adapting: bool) -> None:
+def _adapting(cases: Sequence[Case], settings: TrainingSettings) -> bool:
+    return settings.base == "starter" and any(case.image is not None for case in cases)
+
+
+def check_cohort(cases: Sequence[Case], settings: TrainingSettings) -> None:
+    """Refuse what can be known not to train before any file is read."""
     labelled = any(case.labels is not None or case.image is not None for case in cases)
     for case in cases:
         if labelled and case.labels is None:
             raise InputError(f"case {case.id}: it has no labels to learn from")
-    if len(cases) < 2 and not adapting:
+    if len(cases) < 2 and not _adapting(cases, settings):
         raise InputError(
             f"case {cases[0].id} is the only one, but a shape model needs at least 2 "
             "(one is enough with its image, to adapt the starter)"

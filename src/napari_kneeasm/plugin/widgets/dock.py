@@ -9,10 +9,13 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QScrollArea
 
 from napari_kneeasm.plugin.widgets.correspondence import CorrespondencePanel
+from napari_kneeasm.plugin.widgets.evaluation import EvaluationPanel
+from napari_kneeasm.plugin.widgets.experiments import CrossValidationPanel, SweepPanel
 from napari_kneeasm.plugin.widgets.measure import MeasurePanel, TablesPanel
 from napari_kneeasm.plugin.widgets.modes import ModesPanel
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, button, column
+from napari_kneeasm.plugin.widgets.playback import PlaybackPanel
 from napari_kneeasm.plugin.widgets.review import ReviewPanel
 from napari_kneeasm.plugin.widgets.segment import SegmentPanel
 from napari_kneeasm.plugin.widgets.statistics import StatisticsPanel
@@ -31,6 +34,10 @@ TOOLS = (
     MeasurePanel,
     TablesPanel,
     StatisticsPanel,
+    EvaluationPanel,
+    PlaybackPanel,
+    CrossValidationPanel,
+    SweepPanel,
     ModesPanel,
     ViewPanel,
 )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from magicgui.widgets import Widget
 from napari.layers import Image, Layer
+from qtpy.QtCore import QTimer
 
 from napari_kneeasm.batch.segment import save_segmentation
 from napari_kneeasm.errors import InputError
@@ -19,10 +20,11 @@ from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Text, column, fields
 from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.segmentation.result import Segmentation
-from napari_kneeasm.segmentation.segment import segment
+from napari_kneeasm.segmentation.segment import Segmenter
 from napari_kneeasm.settings.search import SearchSettings
 
 EDITED = "The labels were edited by hand, and the meshes were not."
+_PAUSE_MS = 80  # A loaded file changes many fields at once.
 
 
 @dataclass
@@ -59,6 +61,11 @@ class SegmentPanel(Panel):
         self._follow_model()
         self.scene.handover.events.model.connect(self._follow_model)
         self.scan.box.changed.connect(self._follow_scan)
+        self._cached: tuple[Image, Segmenter, SearchSettings] | None = None
+        self._pause = QTimer(self.native, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(lambda: self.attempt(self._follow_settings))
+        for signal in (self.form.changed, self.progress.ended):
+            signal.connect(lambda: self._pause.start())
         inputs = fields(self.scan, self.model)
         return [inputs, self.start, self.status, self._outcome, self.form]
 
@@ -109,8 +116,19 @@ class SegmentPanel(Panel):
     def _start(self) -> None:
         scan = self.scan.layer
         volume = self.scan.frame().volume(scan.data)
-        steps = segment.steps(volume, self.model.model(), self.form.settings())
-        self.run(steps, partial(self.present, scan))
+        self._search(scan, Segmenter(volume, self.model.model()))
+
+    def _search(self, scan: Image, segmenter: Segmenter) -> None:
+        self._cached = scan, segmenter, self.form.settings()
+        self.run(segmenter.steps(self._cached[2]), partial(self.present, scan))
+
+    def _follow_settings(self) -> None:
+        """Show a changed setting at once, from the work that it leaves standing."""
+        if self._cached and self.result and self.start.enabled:
+            scan, segmenter, settings = self._cached
+            same_input = scan is self.scan.layer and segmenter.model is self.model.model()
+            if same_input and settings != self.form.settings():
+                self._search(scan, segmenter)
 
     def _save(self) -> None:
         shown = self._shown[self.scan.layer]

@@ -1,0 +1,113 @@
+"""Score labels against a reference, and show where they are wrong."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from magicgui.widgets import Widget
+from napari.layers import Labels
+
+from napari_kneeasm.analysis.evaluation import evaluate
+from napari_kneeasm.analysis.surface_errors import Reference
+from napari_kneeasm.geometry.extraction import label_surfaces
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.labels import read_labels
+from napari_kneeasm.io.regridding import on_grid
+from napari_kneeasm.io.tables import table_rows, write_table
+from napari_kneeasm.plugin.coordinates import Frame
+from napari_kneeasm.plugin.layers import case_name, volume_of
+from napari_kneeasm.plugin.scene import Scene, surface_parts
+from napari_kneeasm.plugin.widgets.choosers import Chooser, NumberingField, VolumeChooser
+from napari_kneeasm.plugin.widgets.colouring import ColourChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Choices, ask_new_file, column, fields
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.settings.evaluation import EvaluationSettings
+from napari_kneeasm.settings.surface import SurfaceSettings
+from napari_kneeasm.steps import Step, Steps
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Scored = tuple["pd.DataFrame", dict[str, Surface]]
+
+
+class OptionalLabels(Chooser):
+    """A Labels layer, or none. A new one is chosen at once if its name starts with `prefix`."""
+
+    def __init__(self, scene: Scene, label: str, prefix: str) -> None:
+        self._prefix, self._known = prefix, set[str]()
+        super().__init__(scene, label)
+        self.update_choices()
+
+    def choices(self) -> Choices:
+        layers = [each for each in self.scene.own_layers() if isinstance(each, Labels)]
+        return [("none", "none"), *((each.name, each) for each in layers if each.ndim == 3)]
+
+    def update_choices(self) -> None:
+        super().update_choices()
+        for layer in self.box.choices[1:]:
+            if layer.unique_id not in self._known and layer.name.startswith(self._prefix):
+                self.box.value = layer
+            self._known.add(layer.unique_id)
+
+    def volume(self) -> Volume | None:
+        layer = self.box.value
+        return volume_of(layer, self.scene.viewer.layers) if isinstance(layer, Labels) else None
+
+
+class EvaluationPanel(Panel):
+    title = "Evaluate"
+
+    def build(self) -> list[Widget]:
+        self.result = VolumeChooser(self.scene, "result", Labels)
+        self.reference = OptionalLabels(self.scene, "reference", "label")
+        self.roi = OptionalLabels(self.scene, "SKI10 ROI", "roi")
+        self.numbering = NumberingField()
+        self.form = SettingsForm(self, EvaluationSettings())
+        self.start = self.action("Evaluate", self._start, missing=self._missing)
+        self.table, self.colouring = ResultTable(), ColourChooser(self.scene)
+        self.save = self.action("Save the table…", self._save)
+        self._outcome = column(self.table, fields(self.colouring), self.save)
+        self._outcome.hide()
+        inputs = fields(self.result, self.reference, self.numbering, self.roi)
+        return [inputs, self.form, self.start, self.status, self._outcome]
+
+    def _missing(self) -> str:
+        chosen = self.reference.box.value
+        differs = isinstance(chosen, Labels) and chosen is not self.result.layer
+        return self.result.missing() or ("" if differs else "Choose other labels as the reference.")
+
+    def _start(self) -> None:
+        frame, layer = self.result.frame(), self.result.layer
+        volumes = frame.volume(layer.data), self.reference.volume(), self.roi.volume()
+        steps = _scored(*volumes, self.numbering.numbering(), self.form.settings())
+        self.run(steps, partial(self._present, case_name(self.reference.box.value), frame))
+
+    def _present(self, case: str, frame: Frame, scored: Scored) -> None:
+        table, surfaces = scored
+        self._rows = [{"case": case, **row} for row in table_rows(table)]
+        self.table.fill(table)
+        parts = surface_parts(surfaces, f"error {case}", frame, trim=True)
+        self.colouring.colour(self.scene.show("evaluation", parts))
+        if surfaces:
+            self.colouring.box.value = "error_mm"
+        self._outcome.show()
+        self.say("Colours are the distance to the reference's surface, in mm.")
+
+    def _save(self) -> None:
+        if path := ask_new_file(self, "Save the scores", "scores.csv"):
+            write_table(self._rows, path)
+            self.say(f"Saved as {path}.")
+
+
+def _scored(
+    result: Volume, reference: Any, roi: Volume | None, numbering: str | None, settings: Any
+) -> Steps[Scored]:
+    yield Step("Scoring")
+    result = read_labels(result)
+    truth = on_grid(read_labels(reference, numbering), result, "the result")
+    table = evaluate(result, truth, settings, roi=roi)
+    yield Step("Measuring the surfaces")
+    return table, Reference(truth).with_errors(label_surfaces(result, SurfaceSettings()))

@@ -1,0 +1,144 @@
+"""Cross-validation and sweeps. They write into a folder as the commands do, and so can resume."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from magicgui.widgets import LineEdit, Widget
+
+import napari_kneeasm as ka
+from napari_kneeasm.io.cases import Case
+from napari_kneeasm.plugin.widgets.choosers import CohortChooser
+from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.parts import Fold, ask_folder, button, column, combo, fields, row
+from napari_kneeasm.plugin.widgets.plot import Plot
+from napari_kneeasm.plugin.widgets.presets import preset_chooser
+from napari_kneeasm.plugin.widgets.table import ResultTable
+from napari_kneeasm.settings.evaluation import EvaluationSettings
+from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.settings.training import TrainingSettings
+from napari_kneeasm.settings.validation import SweepSettings, ValidationSettings
+from napari_kneeasm.steps import Job, Step, Steps
+
+if TYPE_CHECKING:
+    from napari_kneeasm.analysis.sweeps import Sweep
+    from napari_kneeasm.runner.batches import Report
+
+_SHOWN = ["dice", "avgd_mm", "rmsd_mm", "dice_labelled_rows", "ski10_score"]
+
+
+class _ExperimentPanel(Panel):
+    def inputs(self, *own: Widget) -> list[Widget]:
+        self.cohort = CohortChooser(self.scene)
+        self.output = LineEdit(
+            tooltip="For the tables and plots. An interrupted run resumes there."
+        )
+        browse = button("…", self._browse)
+        self.training = SettingsForm(self, TrainingSettings())
+        self.search = SettingsForm(self, SearchSettings())
+        self.validation = SettingsForm(self, ValidationSettings())
+        self.evaluation = SettingsForm(self, EvaluationSettings())
+        self.forms: dict[str, SettingsForm] = {
+            "Training": self.training,
+            "Search": self.search,
+            "Folds": self.validation,
+            "Scores": self.evaluation,
+        }
+        self.preset = preset_chooser(self.training, self.search)
+        self.table, self.plot = ResultTable(), Plot(260)
+        output = row(self.output, browse, label="output folder")
+        folds = [Fold(title, form) for title, form in self.forms.items()]
+        return [self.cohort, fields(output, self.preset), *own, *folds]
+
+    def missing(self) -> str:
+        return self.cohort.missing() or ("" if self.output.value else "Choose an output folder.")
+
+    def launch(self, job: Job, on_result: Callable[[Any], object], **given: Any) -> None:
+        for form in self.forms.values():
+            given |= form.settings().as_dict()
+        self.run(_run(job, self.cohort.reader(), Path(self.output.value), given), on_result)
+
+    def _browse(self) -> None:
+        if folder := ask_folder(self, "Choose an output folder"):
+            self.output.value = str(folder)
+
+
+class CrossValidationPanel(_ExperimentPanel):
+    title = "Cross-validate"
+
+    def build(self) -> list[Widget]:
+        inputs = self.inputs()
+        self.start = self.action(
+            "Cross-validate",
+            lambda: self.launch(ka.cross_validate_cohort, self._present),
+            missing=self.missing,
+        )
+        self._outcome = column(self.table, self.plot)
+        self._outcome.hide()
+        return [*inputs, self.start, self.status, self._outcome]
+
+    def _present(self, report: "Report") -> None:
+        from napari_kneeasm.analysis.score_plots import cases_plot
+
+        scores = report.table()
+        self.table.fill(scores.filter(["case", "structure", *_SHOWN, "outlier", "status"]))
+        self.plot.present(cases_plot(scores))
+        self._outcome.show()
+        lines = [
+            f"{name}: Dice {own['dice'].mean():.3f} ± {own['dice'].std():.3f}, "
+            f"AvgD {own['avgd_mm'].mean():.2f} ± {own['avgd_mm'].std():.2f} mm"
+            for name, own in scores.groupby("structure", sort=False)
+        ]
+        lines += [f"Case {case}: {cause}" for case, cause in report.failures.items()]
+        self.say("\n".join([*lines, f"The tables are in {report.output}."]))
+
+
+class SweepPanel(_ExperimentPanel):
+    title = "Sweep settings"
+
+    def build(self) -> list[Widget]:
+        self.vary = LineEdit(
+            label="vary",
+            tooltip="Settings and their values. training_cases gives a learning curve.",
+        )
+        self.vary.native.setPlaceholderText("scales=1,3,5 iterations=5:50:5")
+        self.form = SettingsForm(self, SweepSettings())
+        inputs = self.inputs(fields(self.vary), self.form)
+        self.start = self.action("Sweep", self._start, missing=self._missing)
+        self._figures: dict[str, Any] = {}
+        self.which = combo(lambda: [(name, name) for name in self._figures], label="plot")
+        self.which.changed.connect(self._draw)
+        self._outcome = column(self.table, fields(self.which), self.plot)
+        self._outcome.hide()
+        return [*inputs, self.start, self.status, self._outcome]
+
+    def _missing(self) -> str:
+        return self.missing() or ("" if self.vary.value.strip() else "Say what to vary.")
+
+    def _start(self) -> None:
+        own = self.form.settings().as_dict()
+        self.launch(ka.sweep_cohort, self._present, vary=self.vary.value, **own)
+
+    def _present(self, sweep: "Sweep") -> None:
+        from napari_kneeasm.analysis.score_plots import sweep_plots
+
+        self.table.fill(sweep.table.filter(["trial", *sweep.plan.values, *_SHOWN, "unscored"]))
+        self.table.select(sweep.best_trial - 1)
+        self._figures = dict(sweep_plots(sweep))
+        self.which.reset_choices()
+        self._draw()
+        self._outcome.show()
+        self.say(
+            f"Trial {sweep.best_trial} is best. Its settings are in the output folder as "
+            "best-settings.toml, for Load… in Train and in Segment."
+        )
+
+    def _draw(self) -> None:
+        if self.which.value in self._figures:
+            self.plot.present(self._figures[self.which.value])
+
+
+def _run(job: Job, read: Callable[[], list[Case]], output: Path, given: dict) -> Steps[Any]:
+    yield Step("Listing the cases")
+    return (yield from job.steps(read(), output, **given))
