@@ -42,6 +42,12 @@ contributions:
     - id: napari-kneeasm.sweep
       title: Sweep settings
       python_name: napari_kneeasm.plugin.widgets.experiments:SweepPanel
+    - id: napari-kneeasm.completion
+      title: Complete a bone
+      python_name: napari_kneeasm.plugin.widgets.completion:CompletionPanel
+    - id: napari-kneeasm.zones
+      title: Zones and landmarks
+      python_name: napari_kneeasm.plugin.widgets.zones:ZonesPanel
     - id: napari-kneeasm.modes
       title: Shape modes
       python_name: napari_kneeasm.plugin.widgets.modes:ModesPanel
@@ -83,6 +89,8 @@ contributions:
     - {command: napari-kneeasm.playback, display_name: Play back a search}
     - {command: napari-kneeasm.crossval, display_name: Cross-validate}
     - {command: napari-kneeasm.sweep, display_name: Sweep settings}
+    - {command: napari-kneeasm.completion, display_name: Complete a bone}
+    - {command: napari-kneeasm.zones, display_name: Zones and landmarks}
     - {command: napari-kneeasm.modes, display_name: Shape modes}
     - {command: napari-kneeasm.view, display_name: Plane of view}
   readers:

@@ -187,6 +187,12 @@ def points_of(layer: Points, layers: Iterable[Layer], frame: Frame | None = None
     return apply(frame.to_lps(layer), layer.data)
 
 
+def point_tags(features: Any, column: str) -> tuple[str, ...]:
+    """A column of a Points layer's features as text; nothing if there is no such column."""
+    values = features.get(column, ())
+    return tuple(each if isinstance(each, str) else "" for each in values)
+
+
 def _twins(layer: Layer, layers: Iterable[Layer]) -> list[Layer]:
     """`layer`, then the volumes whose voxels lie exactly on its own, downward from it."""
     twins = [

@@ -85,9 +85,10 @@ def _layer(path: Path) -> LayerData:
         mesh = read_mesh(path)
         return mesh_layer(mesh, name, _frame_around(mesh.vertices))
     if kind in POINT_EXTENSIONS:
-        points = read_points(path).positions
-        frame = _frame_around(points)
-        return points_layer(points, name, frame, size=3 / frame.mesh_unit)
+        points = read_points(path)
+        frame = _frame_around(points.positions)
+        tags = {"name": np.array(points.names, object), "zone": np.array(points.zones, object)}
+        return points_layer(points.positions, name, frame, size=3 / frame.mesh_unit, features=tags)
     volume = read_volume(path)
     role = identify(path, "unnamed").role
     if role == "image" or (role == "unnamed" and not holds_labels(volume)):

@@ -12,7 +12,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.meshes import write_mesh
 from napari_kneeasm.io.points import write_points
 from napari_kneeasm.io.volumes import read_volume, write_volume
-from napari_kneeasm.plugin.layers import points_of, surface_of, volume_of
+from napari_kneeasm.plugin.layers import point_tags, points_of, surface_of, volume_of
 from napari_kneeasm.plugin.readers import holds_labels
 
 
@@ -49,7 +49,9 @@ def write_surface_layer(path: str, data: Any, options: dict[str, Any]) -> list[s
 
 @_refusals_shown()
 def write_points_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
-    write_points(points_of(*_rebuilt(data, options, "points")), path)
+    layer, layers = _rebuilt(data, options, "points")
+    names, zones = (point_tags(options["features"], each) for each in ("name", "zone"))
+    write_points(points_of(layer, layers), path, names=names, zones=zones)
     return [path]
 
 

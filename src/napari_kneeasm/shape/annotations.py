@@ -26,6 +26,14 @@ class Annotations:
     def __or__(self, other: "Annotations") -> "Annotations":
         return Annotations({**self.zones, **other.zones}, {**self.landmarks, **other.landmarks})
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.zones, *self.landmarks]
+
+    def without(self, name: str) -> "Annotations":
+        kinds = self.zones, self.landmarks
+        return Annotations(*({k: v for k, v in kind.items() if k != name} for kind in kinds))
+
     def within(self, span: slice | np.ndarray) -> "Annotations":
         """Those that lie on some of the vertices, such as one bone's."""
         zones, landmarks = (
@@ -40,9 +48,9 @@ class Annotations:
             return np.flatnonzero(self.zones[name])
         if name in self.landmarks:
             return self.landmarks[name].argmax(axis=0, keepdims=True)
-        known = ", ".join([*self.zones, *self.landmarks])
+        known = ", ".join(self.names)
         hint = f"it has {known}" if known else "define them with `kneeasm model annotate`"
-        raise InputError(f"the model has no zone {name!r}; {hint}")
+        raise InputError(f"the model has no zone {str(name)!r}; {hint}")
 
     def marked(self, surface: Surface) -> Surface:
         """`surface` with a value `zone_<name>` for each zone."""

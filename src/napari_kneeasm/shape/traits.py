@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.shape.model import ShapeModel
 
 _LEAST_CASES = 8
-_MODES = 10
+_MODES = 0, 2, 4, 7, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,12 @@ def learn_trait(
 ) -> Trait:
     """Ridge regression on (S, N, 3) shapes in the model's frame and their (S,) log scales.
 
-    The ridge is the one with the least leave-one-out error, and that error is the trait's `sd`.
+    Ridge and number of modes are chosen for the least leave-one-out error, the trait's `sd`.
     """
     words = [each.casefold() for each in values if isinstance(each, str)]
     levels = sorted(set(words))
     numbers = np.array([levels.index(each) for each in words] or values, float)
-    modes = model.modes[:_MODES].astype(float)
+    modes = model.modes[: _MODES[-1]].astype(float)
     fields = modes / (modes**2).sum(axis=(1, 2), keepdims=True)
     # Size has a wider prior than any mode: most measurements follow it first.
     per_size = 3 / model.size_spread
@@ -71,13 +72,15 @@ def learn_trait(
     middle, deviations = design.mean(axis=0), numbers - numbers.mean()
     design = design - middle
 
-    def regression(ridge: float) -> tuple[float, np.ndarray]:
-        solver = np.linalg.solve(design.T @ design + ridge * np.eye(len(middle)), design.T)
-        hat = design @ solver
+    def regression(ridge: float, count: int) -> tuple[float, np.ndarray]:
+        used = design * np.r_[np.arange(len(modes)) < count, True]
+        solver = np.linalg.solve(used.T @ used + ridge * np.eye(len(middle)), used.T)
+        hat = used @ solver
         errors = (deviations - hat @ deviations) / (1 - hat.diagonal() - 1 / len(numbers))
         return float(np.sqrt(np.mean(errors**2))), solver @ deviations
 
-    sd, weights = min(map(regression, np.geomspace(0.1, 1e4, 11)), key=lambda each: each[0])
+    tried = [regression(*each) for each in product(np.geomspace(0.1, 1e4, 11), _MODES)]
+    sd, weights = min(tried, key=lambda each: each[0])
     field = np.tensordot(weights[:-1], fields, 1)
     offset = float(numbers.mean() - weights @ middle)
     return Trait(field, offset, float(per_size * weights[-1]), sd, levels)

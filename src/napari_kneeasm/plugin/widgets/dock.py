@@ -8,6 +8,7 @@ from magicgui.widgets import Widget
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QScrollArea
 
+from napari_kneeasm.plugin.widgets.completion import CompletionPanel
 from napari_kneeasm.plugin.widgets.correspondence import CorrespondencePanel
 from napari_kneeasm.plugin.widgets.evaluation import EvaluationPanel
 from napari_kneeasm.plugin.widgets.experiments import CrossValidationPanel, SweepPanel
@@ -22,6 +23,7 @@ from napari_kneeasm.plugin.widgets.statistics import StatisticsPanel
 from napari_kneeasm.plugin.widgets.surfaces import SurfacesPanel
 from napari_kneeasm.plugin.widgets.training import TrainingPanel
 from napari_kneeasm.plugin.widgets.view import ViewPanel
+from napari_kneeasm.plugin.widgets.zones import ZonesPanel
 
 STAGES = (
     SurfacesPanel,
@@ -38,6 +40,8 @@ TOOLS = (
     PlaybackPanel,
     CrossValidationPanel,
     SweepPanel,
+    CompletionPanel,
+    ZonesPanel,
     ModesPanel,
     ViewPanel,
 )

@@ -3,15 +3,25 @@
 from collections.abc import Callable
 from functools import partial
 
-from magicgui.widgets import Widget
+from magicgui.widgets import LineEdit, Widget
 
+from napari_kneeasm.completion.training import add_partial, train
 from napari_kneeasm.io.cases import Case
-from napari_kneeasm.plugin.widgets.choosers import CohortChooser
+from napari_kneeasm.plugin.widgets.choosers import CohortChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
-from napari_kneeasm.plugin.widgets.parts import ask_new_file
+from napari_kneeasm.plugin.widgets.parts import (
+    Fold,
+    ask_folder,
+    ask_new_file,
+    button,
+    column,
+    combo,
+    fields,
+    row,
+)
 from napari_kneeasm.segmentation.model import KneeModel
-from napari_kneeasm.segmentation.training import train
+from napari_kneeasm.settings.completion import PartialSettings
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.steps import Step, Steps
@@ -30,7 +40,34 @@ class TrainingPanel(Panel):
         )
         self._inherit(self.scene.handover.correspondence)
         self.scene.handover.events.correspondence.connect(self._inherit)
-        return [self.cohort, self.form, self.start, self.status, self.save]
+        more = Fold("Add partial bones", self._partial_section())
+        return [self.cohort, self.form, self.start, more, self.status, self.save]
+
+    def _partial_section(self) -> Widget:
+        self.base = ModelChooser(self)
+        self.fragments = LineEdit(label="partial bones", tooltip="A folder or a table of cases.")
+        self.zone = combo(self._zones, label="required zone")
+        self.scene.handover.events.model.connect(lambda: self.zone.reset_choices())
+        self.rule = SettingsForm(self, PartialSettings())
+        self.enlarge = self.action(
+            "Enlarge the model",
+            self._enlarge,
+            missing=lambda: "" if self.fragments.value else "Choose the partial bones.",
+        )
+        folder = row(button("Folder…", self._ask_fragments))
+        return column(fields(self.base, self.fragments, folder, self.zone), self.rule, self.enlarge)
+
+    def _zones(self) -> list[tuple[str, str]]:
+        return [("none", ""), *((name, name) for name in self.base.model().annotations.zones)]
+
+    def _ask_fragments(self) -> None:
+        if path := ask_folder(self, "Choose the partial bones"):
+            self.fragments.value = str(path)
+
+    def _enlarge(self) -> None:
+        given = self.base.model(), self.fragments.value, self.rule.settings()
+        steps = add_partial.steps(*given, require_zone=self.zone.value or None)
+        self.run(steps, partial(self._present, f"{self.scene.handover.model} enlarged"))
 
     def _inherit(self, settings: CorrespondenceSettings | None) -> None:
         if settings:

@@ -1,0 +1,1 @@
+"""Experiments on partial bones, and the comparison of two shape models."""

@@ -1,0 +1,55 @@
+"""Pictures of the experiments on partial bones. No display is needed."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from napari_kneeasm.analysis.partial.folds import WITHOUT, fold_summary
+
+
+def comparison_plot(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    dots, norms = figure.subplots(1, 2, sharey=True)
+    dots.bar(table["mode"], table.dot_product)
+    dots.set(xlabel="mode", title="Dot product of matching modes", ylim=(0, 1.03))
+    norms.plot(table["mode"], table.subspace_norm, marker=".")
+    norms.set(xlabel="leading modes", title="Subspace norm")
+    return figure
+
+
+def cut_plot(table: pd.DataFrame) -> Figure:
+    """The mean error by length, in a band from the first quartile to the third."""
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for axes, part in zip(figure.subplots(1, 2), ("top", "whole"), strict=True):
+        for given, rows in table.groupby("given", sort=False):
+            steps = rows.groupby("step")
+            lengths, errors = steps.length_mm.mean(), steps[f"{part}_rmse_mm"]
+            axes.plot(lengths, errors.mean(), marker=".", label=given)
+            axes.fill_between(lengths, errors.quantile(0.25), errors.quantile(0.75), alpha=0.15)
+        axes.set(xlabel="length kept (mm)", ylabel="RMSE (mm)", title=part.title(), ylim=(0, None))
+    axes.legend(title="also given")
+    return figure
+
+
+def fold_plot(table: pd.DataFrame) -> Figure:
+    """The means by number of folds, and each bone before and after at the most folds."""
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    errors, outliers, bones = figure.subplots(1, 3)
+    summary, rmse = fold_summary(table), table.set_index("case").rmse_mm
+    without = summary.filling == WITHOUT
+    for axes, name, label in (
+        (errors, "rmse_mm", "RMSE (mm)"),
+        (outliers, "outliers", "vertices off by over 2 mm"),
+    ):
+        axes.axhline(summary[without][name].item(), color="grey", label="whole bones alone")
+        for filling, rows in summary[~without].groupby("filling", sort=False):
+            axes.plot(rows.folds, rows[name], marker="o", label=filling)
+        axes.set(
+            xlabel="folds", ylabel=label, xticks=summary[~without].folds.unique(), ylim=(0, None)
+        )
+    errors.legend()
+    before = rmse[(table.filling == WITHOUT).to_numpy()]
+    for _, rows in table[table.folds == table.folds.max()].groupby("filling", sort=False):
+        bones.scatter(rows.case.map(before), rows.rmse_mm, s=8)
+    bones.axline((before.mean(), before.mean()), slope=1, color="grey")
+    bones.set(xlabel="RMSE, whole bones alone (mm)", ylabel="with the partial bones (mm)")
+    return figure

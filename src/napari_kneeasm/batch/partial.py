@@ -1,0 +1,95 @@
+"""The experiments on partial bones, and the comparison of two models, into a folder."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from napari_kneeasm.analysis.partial.comparison import ModelSource, compare_models
+from napari_kneeasm.analysis.partial.cut_lengths import cut_lengths, cut_summary
+from napari_kneeasm.analysis.partial.folds import FILLINGS, FOLDS, fold_summary, partial_folds
+from napari_kneeasm.analysis.partial.plots import comparison_plot, cut_plot, fold_plot
+from napari_kneeasm.io.cohorts import CohortSource, read_cohort
+from napari_kneeasm.io.files import PathLike
+from napari_kneeasm.io.settings_files import split_changes, write_settings
+from napari_kneeasm.io.tables import table_rows, write_table
+from napari_kneeasm.runner.batches import run_record
+from napari_kneeasm.runner.records import Record
+from napari_kneeasm.settings.base import Settings
+from napari_kneeasm.settings.completion import CompletionSettings, CutSettings, FoldSettings
+from napari_kneeasm.steps import Job, Steps
+
+
+@Job
+def cut_lengths_cohort(
+    cohort: CohortSource,
+    output: PathLike,
+    *,
+    cases: str | Iterable[str] | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[pd.DataFrame]:
+    """Write `cuts.csv`, `cuts-summary.csv` and `cuts.png`; return the summary."""
+    settings = split_changes(changes, CutSettings(), CompletionSettings())
+    listed = read_cohort(cohort, cases=cases, role="labels")
+    record = run_record("cuts", output, overwrite=overwrite)
+    table = yield from cut_lengths.steps(listed, *settings, executor=executor)
+    _write(record, {"": table, "-summary": cut_summary(table)}, cut_plot, settings)
+    return cut_summary(table)
+
+
+@Job
+def partial_folds_cohort(
+    model: str | Path,
+    cohort: CohortSource,
+    output: PathLike,
+    *,
+    folds: Sequence[int] = FOLDS,
+    fillings: Sequence[str] = FILLINGS,
+    cases: str | Iterable[str] | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> Steps[pd.DataFrame]:
+    """Write `folds.csv`, `folds-summary.csv` and `folds.png`; return the summary."""
+    settings = split_changes(changes, FoldSettings(), CompletionSettings())
+    listed = read_cohort(cohort, cases=cases, role="labels")
+    record = run_record("folds", output, overwrite=overwrite)
+    table = yield from partial_folds.steps(
+        model, listed, *settings, folds=folds, fillings=fillings, executor=executor
+    )
+    _write(record, {"": table, "-summary": fold_summary(table)}, fold_plot, settings)
+    return fold_summary(table)
+
+
+def save_comparison(
+    first: ModelSource,
+    second: ModelSource,
+    output: PathLike,
+    *,
+    modes: int = 30,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Write `comparison.csv` and `comparison.png`; return the table."""
+    table = compare_models(first, second, modes=modes)
+    _write(run_record("comparison", output, overwrite=overwrite), {"": table}, comparison_plot, [])
+    return table
+
+
+def _write(
+    record: Record,
+    tables: Mapping[str, pd.DataFrame],
+    plot: Callable[[pd.DataFrame], Figure],
+    settings: Sequence[Settings],
+) -> None:
+    """`tables` by what follows the command in their names; the plain one is plotted."""
+    with record.writing() as (folder, _):
+        for ending, table in tables.items():
+            write_table(table_rows(table), folder / f"{record.command}{ending}.csv")
+        plot(tables[""]).savefig(folder / f"{record.command}.png", dpi=130)
+        if settings:
+            write_settings(settings[0], folder / f"{record.command}-settings.toml", *settings[1:])

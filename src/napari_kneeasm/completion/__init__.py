@@ -1,0 +1,1 @@
+"""Whole bones from partial ones or from points, and models that learn from fragments."""

@@ -1,0 +1,202 @@
+"""One bone's model, ready to complete any number of fragments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from napari_kneeasm.completion import detail
+from napari_kneeasm.completion.classic import classic_fits
+from napari_kneeasm.completion.doubts import doubts
+from napari_kneeasm.completion.fragment import Fragment
+from napari_kneeasm.completion.measurements import Measurer, farthest_pair
+from napari_kneeasm.completion.pairing import Pairing, Pairs
+from napari_kneeasm.completion.placing import Placer
+from napari_kneeasm.completion.uncertainty import Uncertainty
+from napari_kneeasm.correspondence.match import settle
+from napari_kneeasm.correspondence.target import Target
+from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.settings.completion import CompletionSettings
+from napari_kneeasm.shape.annotations import Annotations
+from napari_kneeasm.shape.fitter import Fit, Fitter
+from napari_kneeasm.shape.model import ShapeModel
+from napari_kneeasm.shape.smooth_modes import in_every_direction, smooth_fields
+from napari_kneeasm.shape.traits import Trait
+from napari_kneeasm.steps import Step, Steps
+
+_MOST_MODES = 160
+_BENDS = (200.0, 4.0, 5), (50.0, 1.0, 16)  # Unlearned deformations: width and size in mm, count.
+_SOFTENING = [3.0, 2.0, 1.5, 1.0, 1.0, 1.0]  # Of the noise, round by round.
+_SURFACE_ERROR = 0.3  # mm, of a point drawn from a mesh.
+_SIDES = {"auto": (1, -1), "never": (1,), "always": (-1,)}
+
+
+@dataclass(frozen=True, eq=False)
+class Completion:
+    """A whole bone, in the coordinates of what was given.
+
+    Attributes:
+        surface: With the values `seen`; `uncertainty`, the distance in mm across the surface
+            within which the true one lies with 95% probability; `position_uncertainty`, the same
+            for the vertex's own place; and `zone_<name>` for each of the model's zones.
+        measurements: Length, and head radius and neck angle if the model has their zones.
+        misfit: Root mean square distance in mm from what was given to the model's modes alone.
+        confidence: From 0 to 1, by the worst of the checks; under a half, it needs review.
+        notes: Why it needs review, if it does.
+        given: The names of the known measurements that were used.
+    """
+
+    structure: str
+    surface: Surface
+    landmarks: Mapping[str, np.ndarray]
+    measurements: Mapping[str, float]
+    misfit: float
+    confidence: float
+    notes: tuple[str, ...]
+    given: tuple[str, ...]
+    settings: CompletionSettings
+    fit: Fit
+
+    @property
+    def status(self) -> str:
+        return "review" if self.notes else "ok"
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether the bone is of the other side than the model."""
+        return self.fit.mirrored
+
+    @property
+    def uncertainty(self) -> np.ndarray:
+        return self.surface.values["uncertainty"]
+
+
+class Completer:
+    """Threads may share one."""
+
+    def __init__(
+        self,
+        shape: ShapeModel,
+        annotations: Annotations | None = None,
+        traits: Mapping[str, Trait] | None = None,
+    ) -> None:
+        (self.structure,), self.annotations = shape.bones, annotations or Annotations()
+        self.shape = shape = shape.truncated(_MOST_MODES)
+        self.measurer = Measurer(self.annotations, traits or {})
+        self._pair = Pairing(shape.mean, self.annotations)
+        self._place, self._uncertainty = Placer(shape, self._pair), Uncertainty(shape.mean)
+        bends = [size * smooth_fields(shape.mean.vertices, width, n) for width, size, n in _BENDS]
+        extra = {self.structure: in_every_direction(np.hstack(bends))}
+        self._fitter = Fitter(shape, extra, shape.size_spread)
+        self._learned = Fitter(shape, None, shape.size_spread)
+
+    def steps(
+        self,
+        fragment: Fragment,
+        settings: CompletionSettings,
+        measurements: Mapping[str, str | float] | None = None,
+        previous: Completion | None = None,
+    ) -> Steps[Completion]:
+        """Complete `fragment`. After a small change, a sound `previous` result saves the search."""
+        known = self.measurer.numbers(measurements or {})
+        classic = settings.fitter == "classic"
+        if classic and known:
+            raise InputError("the classic fitter cannot use measurements")
+        self._check_size(fragment)
+        fragment = fragment.knowing(self.annotations.landmarks)
+        noise = settings.point_error if fragment.surface is None else _SURFACE_ERROR
+        shared = detail.covariance(fragment.points, fragment.points)
+        equations = partial(self._equations, known, shared, noise)
+        if (
+            previous
+            and previous.fit.fitter is self._fitter
+            and previous.settings == settings
+            and not (classic or previous.notes)
+        ):
+            fit, lead, softening = previous.fit, np.inf, _SOFTENING[-1:]
+        else:
+            yield Step("Placing the bone")
+            fit, lead = self._place(fragment, _SIDES[settings.mirroring])
+            softening = _SOFTENING
+        if classic:
+            start = self._learned.start(fit.pose)
+            for fit in classic_fits(start, partial(self._pair, fragment), settings.mode_bound):
+                yield Step("Fitting", state=fit)
+            fit = self._fitter.continuing(fit)
+            precision, _, free = equations(self._pair(fragment, fit), fit, 1)
+        else:
+            fit = self._fitter.continuing(fit) if fit.fitter is not self._fitter else fit
+            for done, softer in enumerate(softening, 1):
+                precision, gradient, free = equations(self._pair(fragment, fit), fit, softer)
+                fit = self._fitter.advance(fit, precision, gradient, free)
+                yield Step("Fitting", done, len(softening), fit)
+
+        pairs = self._pair(fragment, fit)
+        surface, gaps = self._finished(fragment, fit, pairs, noise, classic)
+        left = pairs.misfit if classic else noise / 2
+        limits = self._uncertainty(fit, precision[np.ix_(free, free)], gaps, left)
+        checks = doubts(fit, pairs, lead, precision[np.ix_(free, free)], limits, settings)
+        return Completion(
+            self.structure,
+            self.annotations.marked(surface.with_values(**limits)),
+            self.annotations.positions(surface),
+            self.measurer.measure(surface.vertices),
+            pairs.misfit,
+            1 / (1 + max(ratio for ratio, _ in checks) ** 4),
+            tuple(note for ratio, note in checks if ratio > 1),
+            tuple(known),
+            settings,
+            fit,
+        )
+
+    def _equations(
+        self,
+        known: Mapping[str, float],
+        shared: np.ndarray,
+        noise: float,
+        pairs: Pairs,
+        fit: Fit,
+        softer: float,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        observations = pairs.observations(softer * noise, softer * _reach(noise))
+        precision, gradient, free = self._fitter.equations(
+            observations, fit, None, softer**2 * shared
+        )
+        for slopes, miss in self.measurer.rows(known.items(), fit):
+            precision[np.ix_(free, free)] += np.outer(slopes, slopes)
+            gradient[free] += slopes * miss
+        return precision, gradient, free
+
+    def _finished(
+        self, fragment: Fragment, fit: Fit, pairs: Pairs, noise: float, classic: bool
+    ) -> tuple[Surface, np.ndarray]:
+        """The surface with its detail, and each vertex's distance from what was given."""
+        surface = fit.surfaces[self.structure]
+        if not classic:
+            weights = pairs.observations(noise, _reach(noise)).weights
+            surface = detail.with_detail(surface, pairs, weights)
+        gaps = cKDTree(fragment.points).query(surface.vertices, 1, 0.1, 2, 2 * detail.WIDTH)[0]
+        if fragment.surface is None:
+            return surface.with_values(seen=gaps < detail.WIDTH / 3), gaps
+        settled = settle(surface, Target(fragment.surface))
+        seen = settled.values["seen"]
+        return (surface if classic else settled).with_values(seen=seen), np.where(seen, 0, gaps)
+
+    def _check_size(self, fragment: Fragment) -> None:
+        own, whole = (
+            float(np.linalg.norm(np.subtract(*each[farthest_pair(each)])))
+            for each in (fragment.points, self.shape.mean.vertices)
+        )
+        if not 10 < own < 5 * whole:
+            raise InputError(
+                f"it is {own:.3g} across and the model's {self.structure} {whole:.3g}; "
+                "are both in millimetres?"
+            )
+
+
+def _reach(noise: float) -> float:
+    """The miss in mm beyond which a point is more likely a mistake than detail."""
+    return 5 * float(np.hypot(noise, np.hypot(detail.BROAD, detail.NARROW)))
