@@ -32,11 +32,12 @@ class Editor:
         layer.events.paint.connect(self._on_change)
         layer.events.set_data.connect(self._on_change)
 
-    def click(self, position: np.ndarray, boundary: Boundary, settings: CorrectionSettings) -> None:
-        """Refit through a `position` in the viewer."""
-        point = apply(np.linalg.inv(self._frame.to_viewer), position)
+    def drag(self, ends: np.ndarray, boundary: Boundary, settings: CorrectionSettings) -> None:
+        """Move the boundary near the first of two positions in the viewer to the second."""
+        start, point = apply(np.linalg.inv(self._frame.to_viewer), ends)
         labels = Volume(self.layer.data, self._frame.to_lps(self.layer))
-        self._take(correct(labels, point, boundary, settings, held=self._clicks).array)
+        mended = correct(labels, point, boundary, settings, starts=start, held=self._clicks)
+        self._take(mended.array)
         self._clicks.append(point)
 
     def replace(self, labels: Volume) -> None:

@@ -1,6 +1,7 @@
 """Settings of measuring, correcting and shape statistics."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from napari_kneeasm.settings.base import Settings, option
 
@@ -22,6 +23,9 @@ class MeasurementSettings(Settings):
 class CorrectionSettings(Settings):
     """How a click corrects a boundary."""
 
+    bone: Literal["nearest", "femur", "tibia", "patella"] = option(
+        "nearest", "Whose boundary, or whose cartilage's, a click moves."
+    )
     reach: float = option(
         10.0,
         "How far around a click the surface follows; it widens with the size of the move.",

@@ -22,8 +22,10 @@ from napari_kneeasm.structures import BONES, CARTILAGE_OF, LABELS
 
 Boundary = Literal["bone", "cartilage"]
 
-_FARTHEST = 20.0  # mm between a click and the boundary that it moves.
+_FARTHEST = 25.0  # mm between a click and the boundary that it moves.
 _WIDENING = 1.5  # mm of reach for each mm of the move.
+_GRIP = 0.5  # mm of surface that move as one, likewise.
+_STILL = 0.25  # mm; where the surface moves less, only voxels that it crosses change.
 
 
 def correct(
@@ -32,106 +34,122 @@ def correct(
     boundary: Boundary = "bone",
     settings: CorrectionSettings | None = None,
     *,
+    starts: ArrayLike | None = None,
     held: ArrayLike = (),
     **changes: Any,
 ) -> Volume:
-    """`labels` with the nearest boundary refitted through each of `clicks`, in LPS mm, in turn.
+    """`labels` with a boundary refitted through each of `clicks`, in LPS mm, in turn.
 
-    Only voxels that the moving surface sweeps over change, so anything painted elsewhere stays.
+    Voxels change only where the surface moves, so anything painted elsewhere stays.
 
     Args:
         boundary: That of a bone, whose cartilage keeps its outer surface; or that outer surface.
+        starts: For each click, the place on the boundary to drag there; by default the nearest.
         held: Earlier clicks, at which the boundary stays.
     """
     settings = (settings or CorrectionSettings()).changed(**changes)
     if boundary not in ("bone", "cartilage"):
         raise InputError(f"boundary must be bone or cartilage, not {boundary!r}")
-    points, earlier = np.atleast_2d(np.asarray(clicks, float)), list(np.reshape(held, (-1, 3)))
-    if points.shape[1:] != (3,):
-        raise InputError("a click is three numbers: x, y and z in LPS millimetres")
+    ends, earlier = np.atleast_2d(np.asarray(clicks, float)), list(np.reshape(held, (-1, 3)))
+    origins = ends if starts is None else np.atleast_2d(np.asarray(starts, float))
+    if ends.shape[1:] != (3,) or origins.shape != ends.shape:
+        raise InputError("a click, and its start, is three numbers: x, y and z in LPS millimetres")
     labels = labels.with_array(labels.array.copy())
-    for click in points:
-        if not labels.contains(click):
+    middle = (np.array(labels.shape) - 1) / 2
+    for start, click in zip(origins, ends, strict=True):
+        if not (abs(labels.to_index([start, click]) - middle) <= middle + 1).all():
             raise InputError(f"the click at {click.round(1).tolist()} is outside the scan")
-        _refit(labels, click, earlier, boundary, settings.reach)
+        _refit(labels, start, click, earlier, boundary, settings)
         earlier.append(click)
     return labels
 
 
 def _refit(
-    labels: Volume, click: np.ndarray, held: Sequence[np.ndarray], boundary: Boundary, reach: float
+    labels: Volume,
+    start: np.ndarray,
+    click: np.ndarray,
+    held: Sequence[np.ndarray],
+    boundary: Boundary,
+    settings: CorrectionSettings,
 ) -> None:
-    name, gap = _nearest_bone(_around(labels, click, _FARTHEST), click, boundary)
-    bone, cartilage = LABELS[name], LABELS[CARTILAGE_OF[name]]
-    part = _around(labels, click, reach + (1 + _WIDENING) * gap + 5)
-    voxels = part.array
-    solid = voxels == bone
-    if boundary == "cartilage":
-        solid |= voxels == cartilage
-    surface = mask_surface(part.with_array(solid), SurfaceSettings(clean=False))
-    bent = _through(surface, click, held, reach)
+    names = BONES if settings.bone == "nearest" else (settings.bone,)
+    name, foot = _nearest(_around(labels, start, _FARTHEST)[0], start, names, boundary)
+    if (gap := float(np.linalg.norm(click - foot))) > _FARTHEST:
+        raise InputError(f"a click moves a boundary by at most {_FARTHEST:g} mm")
+    part, lacking = _around(labels, foot, settings.reach + _WIDENING * gap + 7)
+    solid = _solid(part, name, boundary)
+    # Run on beyond the field of view, then closed: neither wall may be taken for the boundary.
+    whole = np.pad(np.pad(solid, lacking, "edge"), 1)
+    extended = Volume(whole, part.affine @ affine(shift=-1 - lacking[:, 0]))
+    surface = mask_surface(extended, SurfaceSettings(clean=False))
+    bent = _dragged(surface, start, click, held, settings.reach)
     before, after = (rasterise({1: each}, part).array > 0 for each in (surface, bent))
-    gained, lost = after & ~before, before & ~after
+
+    cells = np.argwhere(solid != after)
+    nearest = cKDTree(surface.vertices).query(part.to_world(cells))[1]
+    moved = np.linalg.norm(bent.vertices - surface.vertices, axis=1)[nearest] > _STILL
+    changes = moved | (before != after)[tuple(cells.T)]
+    where, nearest = tuple(cells[changes].T), nearest[changes]
+    bone, cartilage, old = LABELS[name], LABELS[CARTILAGE_OF[name]], part.array[where]
     if boundary == "cartilage":
-        voxels[gained & (voxels == 0)] = cartilage
-        voxels[lost & (voxels == cartilage)] = 0
+        new = np.where(np.isin(old, (0, cartilage)), cartilage * after[where], old)
     else:
-        lost &= voxels == bone
-        voxels[lost] = _beyond(part, surface, np.argwhere(lost), cartilage)
-        voxels[gained & ~np.isin(voxels, [LABELS[each] for each in BONES])] = bone
+        # Bone that gives way under cartilage becomes cartilage.
+        outside = surface.vertices[nearest] + 0.7 * surface.normals[nearest]
+        vacated = cartilage * (part.array[_cells(part, outside)] == cartilage)
+        taken = np.where(np.isin(old, [LABELS[each] for each in BONES]), old, bone)
+        new = np.where(after[where], taken, vacated)
+    part.array[where] = new
 
 
-def _through(
-    surface: Surface, click: np.ndarray, held: Sequence[np.ndarray], reach: float
+def _dragged(
+    surface: Surface, start: np.ndarray, click: np.ndarray, held: Sequence[np.ndarray], reach: float
 ) -> Surface:
     """Bent as little as possible to pass through `click`; still at `held` and beyond `reach`."""
-    closest = SurfaceIndex(surface).closest(click)
-    foot, gap = closest.points[0], closest.distances[0]
-    apart = np.linalg.norm(surface.vertices - foot, axis=1)
+    foot = SurfaceIndex(surface).closest(start).points[0]
+    gap, apart = np.linalg.norm(click - foot), np.linalg.norm(surface.vertices - foot, axis=1)
     known, shares = apart > reach + _WIDENING * gap, np.zeros((len(apart), 1))
     for point in held:
         # A second click on the same place overrules the first.
         if np.linalg.norm(point - foot) > 3:
             known |= np.linalg.norm(surface.vertices - point, axis=1) < 1.2
-    grip = apart <= max(apart.min(), 0.5 * gap)
+    grip = apart <= max(apart.min(), _GRIP * gap)
     known[grip], shares[grip] = True, 1
     bending = laplacian(surface)
     shares = continued(bending @ bending, shares, known).clip(0, 1)
     return surface.with_vertices(surface.vertices + shares * (click - foot))
 
 
-def _nearest_bone(part: Volume, click: np.ndarray, boundary: Boundary) -> tuple[str, float]:
-    """The bone whose `boundary` is nearest to `click`, and about how far that is."""
-    gaps = {}
-    here = tuple(np.rint(part.to_index(click)).astype(int).clip(0, np.array(part.shape) - 1))
-    for name, cartilage in CARTILAGE_OF.items():
-        solid = part.array == LABELS[name]
-        if boundary == "cartilage":
-            solid |= part.array == LABELS[cartilage]
-        other = ~solid if solid[here] else solid
-        if other.any():
-            edge = np.zeros_like(other)
-            for axis in range(3):
-                steps = np.diff(other, axis=axis, prepend=other.take([0], axis))
-                edge |= steps
-            gaps[name] = np.linalg.norm(part.to_world(np.argwhere(edge)) - click, axis=1).min()
-    name = min(gaps, key=gaps.__getitem__, default="")
-    if not name or gaps[name] > _FARTHEST:
-        raise InputError(f"there is no boundary within {_FARTHEST:g} mm of the click")
-    return name, float(gaps[name])
+def _nearest(
+    part: Volume, point: np.ndarray, names: Sequence[str], boundary: Boundary
+) -> tuple[str, np.ndarray]:
+    """Which of the bones `names` has its `boundary` nearest to `point`, and about where."""
+    found = []
+    for name in names:
+        solid = _solid(part, name, boundary)
+        for axis in range(3):
+            sides = part.to_world(np.argwhere(np.diff(solid, axis=axis)) + np.eye(3)[axis] / 2)
+            if len(gaps := np.linalg.norm(sides - point, axis=1)):
+                found.append((gaps.min(), name, sides[gaps.argmin()]))
+    if not found:
+        raise InputError(f"there is no {' or '.join(names)} within {_FARTHEST:g} mm of the click")
+    return min(found, key=lambda each: each[0])[1:]
 
 
-def _beyond(part: Volume, surface: Surface, indices: np.ndarray, cartilage: int) -> np.ndarray:
-    """What takes the place of bone at `indices`: its cartilage if that lay on it, else nothing."""
-    nearest = cKDTree(surface.vertices).query(part.to_world(indices))[1]
-    outside = part.to_index(surface.vertices[nearest] + 0.7 * surface.normals[nearest])
-    cells = np.rint(outside).astype(int).clip(0, np.array(part.shape) - 1)
-    return np.where(part.array[tuple(cells.T)] == cartilage, cartilage, 0)
+def _solid(part: Volume, name: str, boundary: Boundary) -> np.ndarray:
+    bone = part.array == LABELS[name]
+    return bone if boundary == "bone" else bone | (part.array == LABELS[CARTILAGE_OF[name]])
 
 
-def _around(labels: Volume, point: np.ndarray, radius: float) -> Volume:
-    """A view of the voxels within `radius` mm along each axis."""
-    centre, half = labels.to_index(point), radius / labels.spacing + 1
-    low, high = np.maximum(centre - half, 0).astype(int), (centre + half + 1).astype(int)
-    box = tuple(map(slice, low, high))
-    return Volume(labels.array[box], labels.affine @ affine(shift=low))
+def _cells(volume: Volume, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    indices = np.rint(volume.to_index(points)).astype(int)
+    return tuple(indices.clip(0, np.array(volume.shape) - 1).T)
+
+
+def _around(labels: Volume, point: np.ndarray, radius: float) -> tuple[Volume, np.ndarray]:
+    """A view of the voxels within `radius` mm along each axis, and how many each end lacks."""
+    half = np.ceil(radius / labels.spacing).astype(int)[:, None]
+    wanted = np.array(_cells(labels, point))[:, None] + half * [-1, 1] + [0, 1]
+    ends = wanted.clip(0, np.array(labels.shape)[:, None])
+    part = labels.array[tuple(slice(*each) for each in ends)]
+    return Volume(part, labels.affine @ affine(shift=ends[:, 0])), abs(wanted - ends)

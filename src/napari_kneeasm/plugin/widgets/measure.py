@@ -14,7 +14,7 @@ from napari_kneeasm.batch.change import change_cohort
 from napari_kneeasm.batch.measure import measure_cohort, save_measurement
 from napari_kneeasm.batch.report import report_cohort
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import case_name, image_layer, volume_of
+from napari_kneeasm.plugin.layers import case_name, volume_of
 from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser, NumberingField, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
@@ -27,6 +27,14 @@ from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.runner.batches import Report
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job
+
+SURFACES, VOLUME = "measured surfaces", "measured volume"  # Results of the scene.
+_WHY = {
+    "estimated": "not measured, as the scan does not show it",
+    "out of view": "out of view",
+    "partly in view": "partly in view",
+    "review": "check it, as the model fits this bone badly",
+}
 
 
 class MeasurePanel(Panel):
@@ -41,7 +49,10 @@ class MeasurePanel(Panel):
         self.plot, self.table = Plot(230), ResultTable()
         self.colouring = ColourChooser(self.scene)
         self.save = self.action("Save tables and maps…", self._save)
-        self._outcome = column(self.plot, self.table, fields(self.colouring), self.save)
+        self.volume = self.action("Show thickness on the slices", self._show_volume)
+        self._outcome = column(
+            self.plot, self.table, fields(self.colouring), self.volume, self.save
+        )
         self._outcome.hide()
         inputs = fields(self.source, self.numbering)
         return [inputs, self.start, self.status, self._outcome, self.form]
@@ -57,22 +68,28 @@ class MeasurePanel(Panel):
         self.run(steps, partial(self._present, case_name(layer), frame))
 
     def _present(self, case: str, frame: Frame, result: Measurement) -> None:
-        self.result, self._case = result, case
+        self.result, self._case, self._frame = result, case, frame
+        self.scene.show(VOLUME, {})
         parts = surface_parts(result.surfaces, f"measured {case}", frame, trim=True)
-        _, options, kind = image_layer(result.volume, f"thickness {case}")
-        options |= frame.volume_placement() | {"contrast_limits": THICKNESS_LIMITS}
-        options |= {"colormap": "inferno", "blending": "additive", "visible": False}
-        options["metadata"] = {}  # Or it would be taken for a scan, and turn the view.
-        parts["volume"] = frame.layer_array(result.volume), options, kind
-        self.colouring.colour(self.scene.show("measurement", parts))
+        self.colouring.colour(self.scene.show(SURFACES, parts))
         if result.thickness:
             self.colouring.box.value = "thickness"
         self.plot.present(flat_map(result.thickness, title=case))
         self.table.fill(result.regions.drop(columns="part_of").astype(object).fillna(""))
         self._outcome.show()
         whole = result.regions.query("part_of == '' and status not in ('ok', 'unlabelled')")
-        lines = [f"Cartilage of the {row.region}: {row.status}." for row in whole.itertuples()]
+        lines = [
+            f"Cartilage of the {row.region}: {_WHY[row.status]}." for row in whole.itertuples()
+        ]
         self.message.say("\n".join(lines), warning=True)
+
+    def _show_volume(self) -> None:
+        assert self.result
+        options = self._frame.volume_placement() | {"name": f"thickness {self._case}"}
+        options |= {"colormap": "inferno", "blending": "additive", "metadata": {}}
+        options["contrast_limits"] = THICKNESS_LIMITS
+        data = self._frame.layer_array(self.result.volume)
+        self.scene.show(VOLUME, {"volume": (data, options, "image")})
 
     def _save(self) -> None:
         assert self.result
@@ -102,7 +119,8 @@ class TablesPanel(Panel):
             self.run(steps, self._present)
 
     def _present(self, report: Report) -> None:
-        lines = [f"{len(report.cases) - len(report.failures)} cases are in {report.output}."]
+        done = len(report.cases) - len(report.failures)
+        lines = [f"{done} of {len(report.cases)} cases done; the results are in {report.output}."]
         lines += [f"Case {case} failed: {cause}" for case, cause in report.failures.items()]
         self.message.say("\n".join(lines), warning=len(lines) > 1)
 

@@ -18,6 +18,7 @@ from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.plugin.editing import Editor
 from napari_kneeasm.plugin.layers import FRAME, LayerData, image_layer, labels_layer
 from napari_kneeasm.plugin.widgets.form import SettingsForm
+from napari_kneeasm.plugin.widgets.measure import SURFACES, VOLUME
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import (
     Text,
@@ -60,6 +61,7 @@ class ReviewPanel(Panel):
         self.table.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would swallow the keys.
         self.verdict = Text()
         self.tool = combo(lambda: _TOOLS, label="a click")
+        self.tool.tooltip = "A plain drag pans. With Shift, it drags the boundary."
         self.tool.changed.connect(self._take_tool)
         self.form = SettingsForm(self, CorrectionSettings())
         self._keys: dict[str, Callable[[], object]] = {
@@ -130,6 +132,8 @@ class ReviewPanel(Panel):
             if self.editor.layer in self.layers:  # Its edits are saved, and its history must go.
                 self.layers.remove(self.editor.layer)
         self.editor = None
+        for of_that_case in (SURFACES, VOLUME):
+            self.scene.show(of_that_case, {})
 
     def _show(self, parts: Parts | Exception) -> None:
         assert self.review
@@ -144,6 +148,7 @@ class ReviewPanel(Panel):
             layers["scan"].reset_contrast_limits_range()
             layers["scan"].contrast_limits = limits
         for layer in layers.values():
+            layer.visible = True
             if self._on_mouse not in layer.mouse_drag_callbacks:
                 layer.mouse_drag_callbacks.append(self._on_mouse)
             for key, function in self._keys.items():
@@ -151,6 +156,7 @@ class ReviewPanel(Panel):
         labels.contour = int("scan" in layers)
         self.editor = Editor(labels, partial(self.review.save, self.case))
         self.editor.saved.connect(self._on_saved)
+        self.scene.viewer.dims.ndisplay = 2
         self.scene.look(labels.metadata[FRAME])
         self.scene.fill_canvas({"labels": labels})
         self._take_tool()
@@ -227,22 +233,20 @@ class ReviewPanel(Panel):
             self.attempt(function)
 
     def _on_mouse(self, layer: Any, event: Any) -> Iterator[None]:
-        start, button = np.array(event.pos), event.button
+        dims, start = self.scene.viewer.dims, event.position
+        wanted = self.tool.value in ("bone", "cartilage") and layer.mode == "pan_zoom"
+        if not (wanted and event.button == 1 and dims.ndisplay == 2):
+            return
+        dragging, pixel = "Shift" in event.modifiers, np.array(event.pos)
+        layer.mouse_pan = not dragging
         yield
         while event.type == "mouse_move":
             yield
-        still = np.linalg.norm(event.pos - start) < 4 and layer.mode == "pan_zoom"
-        if still and button == 1 and self.tool.value in ("bone", "cartilage"):
-            self.attempt(partial(self.click, event.position))
-
-    def click(self, position: tuple[float, ...]) -> None:
-        """Move the chosen boundary to a `position` on the slice that is shown."""
-        dims = self.scene.viewer.dims
-        if not self.editor or dims.ndisplay != 2:
-            raise InputError("Clicks correct a case in the 2D view.")
-        point, axis = np.array(position[-3:]), dims.order[-3] - (dims.ndim - 3)
-        point[axis] = self.editor.layer.metadata[FRAME].nearest_slice(axis, point[axis])
-        self.editor.click(point, self.tool.value, self.form.settings())
+        layer.mouse_pan = True
+        if self.editor and (dragging or np.linalg.norm(event.pos - pixel) < 4):
+            ends, axis = np.array([start, event.position])[:, -3:], dims.order[-3] - (dims.ndim - 3)
+            ends[:, axis] = self.editor.layer.metadata[FRAME].nearest_slice(axis, ends[0, axis])
+            self.attempt(partial(self.editor.drag, ends, self.tool.value, self.form.settings()))
 
     def _on_saved(self, error: Exception | None) -> None:
         self._tabulate()

@@ -132,6 +132,8 @@ class StatisticsPanel(Panel):
     def _show_effect(self, name: str) -> None:
         surfaces = self.effects[name].surfaces
         caption = f"{name}. In mm, red outward and blue inward, where p ≤ 0.05."
+        if self.effects[name].summary["p"] > 0.05:
+            caption = f"{name}. No vertex has p ≤ 0.05."
         layers = self._look(NO_SCAN, surface_parts(surfaces, "effect"), caption)
         limit = abs(self.effects[name].summary["largest_effect_mm"])
         for number, layer in enumerate(layers.values()):

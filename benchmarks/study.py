@@ -1,0 +1,299 @@
+"""The figures of measuring, correcting, shape statistics and review.
+
+Times are CPU seconds, except those of the viewer. The part `pymskt` needs --pymskt, the Python of
+an environment with `pip install mskt`; the part `viewer` needs a display.
+"""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+import napari_kneeasm as ka
+from napari_kneeasm.analysis.morphometry.atlas import atlas
+from napari_kneeasm.analysis.morphometry.change import noise_floor, repositioned
+from napari_kneeasm.analysis.morphometry.thickness import with_thickness
+from napari_kneeasm.batch.statistics import kept_shapes
+from napari_kneeasm.correspondence.cohort import label_bones
+from napari_kneeasm.geometry.closest import SurfaceIndex
+from napari_kneeasm.geometry.extraction import label_surfaces, mask_surface
+from napari_kneeasm.geometry.transforms import about, affine
+from napari_kneeasm.io.tables import write_table
+from napari_kneeasm.simulation.anatomy import Anatomy
+from napari_kneeasm.simulation.scanner import simulate
+from napari_kneeasm.steps import finish
+
+KNEES = ["03a", "08b", "13a"]  # Of subjects that the starter model has not seen.
+SKI10_SPACING = np.array([1.0, 0.39, 0.39])
+
+
+def show(title, rows):
+    table = pd.DataFrame(rows)
+    print(f"\n## {title}\n\n| {' | '.join(table.columns)} |\n{'|---' * table.shape[1]}|")
+    for row in table.itertuples(index=False):
+        cells = (f"{each:.3f}" if isinstance(each, float) else str(each) for each in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def timed(function, *args, **keywords):
+    start = time.process_time()
+    return function(*args, **keywords), time.process_time() - start
+
+
+def oai(options, case):
+    return ka.read_labels(options.data / "oai-labels" / f"labels-{case}.nii.gz")
+
+
+def shells(options):
+    rows = []
+    for shape, axes, tilts in (("sphere", [1, 1, 1], [0]), ("cylinder", [0, 1, 1], [0, 5, 25])):
+        for tilt in tilts:
+            turn = Rotation.from_euler("yz", (tilt, tilt / 2), degrees=True).as_matrix()
+            grid = affine(turn * SKI10_SPACING, turn @ [-27.3, -27.1, -27.2])
+            volume = ka.Volume(np.zeros((55, 140, 140), np.uint8), grid)
+            points = volume.to_world(np.moveaxis(np.indices(volume.shape), 0, -1))
+            radii = np.linalg.norm(points * axes, axis=-1)
+            bone = mask_surface(volume.with_array(radii < 20), ka.SurfaceSettings(edge_length=2))
+            row = {"shell on a": shape, "tilt": tilt}
+            for thickness in (1, 2, 3, 4):
+                array = np.select([radii < 20, radii < 20 + thickness], [1, 2]).astype(np.uint8)
+                measured = with_thickness(volume.with_array(array), "femur", bone)
+                seen = measured.values["seen"]
+                errors = measured.values["thickness"][seen] - thickness
+                mean = np.average(errors, weights=bone.vertex_areas[seen])
+                row[f"{thickness} mm"] = f"{mean:+.3f} ({errors.std():.2f})"
+            rows.append(row)
+    show("Error in mean thickness, mm (sd of single vertices), at 0.39 × 0.39 × 1 mm", rows)
+
+
+def flexed(labels, degrees):
+    """The femur and patella turned about the condyles, and lifted clear of the tibia."""
+    padded = np.pad(labels.array, [(0, 0), (40, 40), (40, 40)], "edge")
+    grid = labels.affine @ affine(shift=[0, -40, -40])
+    centre = labels.to_world(np.argwhere(labels.array == 2)).mean(axis=0) + np.array([0, 0, 10])
+    turn = Rotation.from_euler("x", -degrees, degrees=True).as_matrix()
+    move = affine(shift=[0, 0, 8]) @ about(turn, centre)
+    indices = np.linalg.inv(labels.affine) @ np.linalg.inv(move) @ grid
+    upper = labels.array * np.isin(labels.array, (1, 2, 5, 6))
+    moved = ndimage.affine_transform(upper, indices, 0, padded.shape, order=0, mode="nearest")
+    return ka.Volume(np.where(moved > 0, moved, padded * np.isin(padded, (3, 4))), grid)
+
+
+def poses(options):
+    rows = []
+    for case in KNEES:
+        labels = oai(options, case)
+        own = ka.measure(labels).regions
+        mirrored = ka.Volume(labels.array, np.diag([-1, 1, 1, 1]) @ labels.affine)
+        row = {"knee": case}
+        small = own["region"].str.contains("central|ternal|anterior|tibia_posterior")
+        for name, other in (("mirrored", mirrored), ("flexed 25°", flexed(labels, 25))):
+            apart = abs(ka.measure(other).regions["mean_thickness_mm"] - own["mean_thickness_mm"])
+            row |= {
+                name: apart[~small].max(skipna=False),
+                f"{name}, subregions": apart[small].max(),
+            }
+        finest = own[~own["region"].isin(own["part_of"])]
+        labelled = np.isin(labels.array, (2, 4, 6)).sum() * labels.voxel_volume
+        rows.append(row | {"volume in regions, %": 100 * finest["volume_mm3"].sum() / labelled})
+    show("Largest difference in a region's mean thickness, mm", rows)
+
+
+def pymskt(options):
+    if not options.pymskt:
+        return print("\npymskt is skipped: pass --pymskt")
+    rows = []
+    for case in KNEES:
+        labels = oai(options, case)
+        path, result = options.work / f"femur-{case}.nrrd", options.work / f"pymskt-{case}.npz"
+        ka.write_volume(labels.with_array(labels.array * (labels.array <= 2)), path)
+        peer = [options.pymskt, Path(__file__).with_name("pymskt_peer.py"), path, result]
+        subprocess.run(peer, check=True, capture_output=True)
+        theirs = np.load(result)
+        ka.measure(labels)  # Warm.
+        ours, seconds = timed(ka.measure, path)
+        bone, mesh = ours.surfaces["femur"], ka.Surface(theirs["vertices"], theirs["faces"])
+        owners = cKDTree(bone.vertices).query(mesh.vertices)[1]
+        hit, count = theirs["thickness"] > 0, len(bone.vertices)
+        areas, hits, sums = (
+            np.bincount(owners, mesh.vertex_areas * each, count)
+            for each in (1, hit, theirs["thickness"])
+        )
+        plate = atlas()["femur"].plate & (areas > 0)
+        both = plate & (hits > 0.99 * areas) & (bone.values["covered"] > 0.99)
+        apart = bone.values["thickness"][both] - sums[both] / areas[both]
+        femur = ours.regions.iloc[0]
+        rows.append(
+            {
+                "knee": case,
+                "covered thickness": femur["covered_thickness_mm"],
+                "pymskt's": sums.sum() / hits.sum(),
+                "ours less theirs where both cover": apart.mean(),
+                "its sd by vertex": apart.std(),
+                "denuded %": femur["denuded_percent"],
+                "pymskt's zeros %": 100 - 100 * hits[plate].sum() / areas[plate].sum(),
+                "s": seconds,
+                "pymskt's s": float(theirs["seconds"]),
+                "ratio": theirs["seconds"] / seconds,
+            }
+        )
+    show("Femoral cartilage beside pymskt, from the file to thickness, mm", rows)
+
+
+def change(options):
+    folder, output = options.data / "oai-labels", options.work / "change"
+    followed = [f"{number:02}*" for number in range(1, 21)]
+    report = ka.change_cohort(folder, output, cases=followed, maps=False)
+    summary = pd.read_csv(output / "change-summary.csv").drop(columns="visit")
+    show(f"Change in the followed knees; {len(report.failures)} failed", summary)
+
+
+def rescans(options):
+    """The noise of the whole path: two simulated scans of one knee, each segmented and measured."""
+    changes = []
+    for subject in ("03", "08", "13", "18", "23", "28", "33"):
+        labels, knees = oai(options, f"{subject}a"), []
+        for seed in (0, 1):
+            anatomy = Anatomy.from_labels(repositioned(labels, np.random.default_rng(seed)))
+            settings = ka.SimulationSettings(pixel_size=0.4, seed=2 * int(subject) + seed)
+            scan = simulate(anatomy, settings, np.array([104, 130, 130]))
+            knees.append(ka.measure(ka.segment(scan)).surfaces)
+        changes.append(ka.thickness_change(*knees))
+    rows = [{"region": name, "noise_mm": each} for name, each in noise_floor(changes).items()]
+    show("Noise between two simulated scans of 7 left-out knees", rows)
+
+
+def utah(options):
+    cases = ka.read_cohort(options.data / "femurs-proximal", cases="utah-*")
+    cases = [replace(each, subject=each.id.removesuffix("-L").removesuffix("-R")) for each in cases]
+    shapes = finish(kept_shapes(cases, options.work / "utah"))
+    study = ka.ShapeStudy(shapes, cases, ka.StatisticsSettings())
+    effects = [*study.test("sex"), *study.test("group"), *study.test("group", ["sex"])]
+    names = ["", "", "", "", *[" (allowing for sex)"] * 3]
+    rows = [x.summary | {"test": x.name + name} for x, name in zip(effects, names, strict=True)]
+    show(f"The utah femurs, size removed; {len(shapes.failures)} failed", rows)
+    show("Their model", study.quality().iloc[[4, 9, 19]])
+
+    rng, runs = np.random.default_rng(0), 400
+    subjects, first, number = np.unique(study.subjects, return_index=True, return_inverse=True)
+    given, found = study.covariates.copy(), {"sex": 0, "group": 0}
+    for run in range(runs):
+        study.settings = ka.StatisticsSettings(permutations=299, seed=run)
+        shuffled = first[rng.permutation(len(subjects))][number]
+        study.covariates = given.iloc[shuffled].reset_index(drop=True)
+        for name in found:
+            found[name] += any(each.summary["p"] <= 0.05 for each in study.test(name))
+    rows = [
+        {"shuffled": name, "runs": runs, "% with a finding": 100 * n / runs}
+        for name, n in found.items()
+    ]
+    show("With labels shuffled", rows)
+
+
+def worst_place(labels, truth, name):
+    """The largest distance either way, and what a user might do about it, as (start, end).
+
+    A drag runs from our boundary to the true one. A click is on the true boundary beside the
+    worst place, where ours is farthest from it.
+    """
+    ours = label_surfaces(labels, ka.SurfaceSettings(), [name])[name]
+    true = truth.surface.vertices
+    onto, back = truth.closest(ours.vertices), SurfaceIndex(ours).closest(true)
+    missed = back.distances * ~back.on_border
+    distances = np.r_[onto.distances * ~onto.on_border, missed]
+    worst = distances.argmax()
+    start, end = np.r_[ours.vertices, back.points][worst], np.r_[onto.points, true][worst]
+    beside = np.linalg.norm(true - start, axis=1) < 1.3 * distances[worst] + 1
+    click = true[(missed * beside).argmax()]
+    return distances[worst], {"clicks": (click, click), "drags": (start, end)}
+
+
+def corrections(options):
+    rows = []
+    cases = ka.read_cohort([options.data / "t1-cohort", options.data / "scans"])
+    for case in (each for each in cases if each.labels):
+        image, reference = case.read_pair()
+        boundary = "marrow" if "t1-cohort" in str(case.image) else "cortex"
+        result = ka.segment(image, boundary=boundary).labels
+        for name, bone in label_bones(reference).items():
+            truth, times = SurfaceIndex(bone), []
+            before, first = worst_place(result, truth, name)
+            row = {"case": case.id, "bone": name, "before": before}
+            for way in first:
+                labels, moves, held = result, first, []
+                for _ in range(5):
+                    start, end = moves[way]
+                    labels, seconds = timed(
+                        ka.correct, labels, end, starts=start, held=held, bone=name
+                    )
+                    held, times = [*held, end], [*times, seconds]
+                    row[way], moves = worst_place(labels, truth, name)
+            rows.append(row | {"s a refit": np.median(times)})
+    table = pd.DataFrame(rows)
+    show("Worst error in mm, before and after five simulated corrections of each bone", table)
+    means = table.drop(columns="case").groupby("bone").mean()
+    means.loc["all"] = means.mean()
+    shares = {f"{way}, share left": means[way] / means["before"] for way in ("clicks", "drags")}
+    show("Means", means.assign(**shares).reset_index())
+
+
+def viewer(options):
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    scans, results = (Path(tempfile.mkdtemp(dir=options.work)) for _ in range(2))
+    image, labels = ka.sample_knee(pixel_size=0.33)
+    for folder, prefix, volume in ((scans, "image", image), (results, "labels", labels)):
+        ka.write_volume(volume, folder / f"{prefix}-0.nii.gz")
+        for case in range(1, 200):
+            os.link(folder / f"{prefix}-0.nii.gz", folder / f"{prefix}-{case}.nii.gz")
+    rows = [{"case": case, "confidence": case / 200, "status": "ok"} for case in range(200)]
+    write_table(rows, results / "results.csv")
+    window = napari.Viewer()
+    panel = window.window.add_plugin_dock_widget("napari-kneeasm", "Review")[1]
+    panel.results.value, panel.scans.value = str(results), str(scans)
+
+    def press(button, until=lambda: not panel.progress.busy):
+        time.sleep(1)  # Looking at the case.
+        QApplication.processEvents()
+        start = time.perf_counter()
+        button.native.click()
+        while not until():
+            time.sleep(0.002)
+            QApplication.processEvents()
+        QApplication.processEvents()
+        return time.perf_counter() - start
+
+    times = {"list the cases": press(panel.start, lambda: panel.review)}
+    while panel.progress.busy:
+        QApplication.processEvents()
+    for name, button in (("next", panel.next), ("accept, and next", panel.accept)):
+        times[name] = np.median([press(button) for _ in range(5)])
+    times["previous"] = press(panel.previous)
+    window.close()
+    show(f"Reviewing 200 cases of {image.shape} voxels, wall seconds", [times])
+
+
+PARTS = {f.__name__: f for f in (shells, poses, pymskt, change, rescans, utah, corrections, viewer)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--work", type=Path, help="keep measurements and correspondences here")
+    parser.add_argument("--pymskt", type=Path)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        options.work = options.work or Path(scratch)
+        options.work.mkdir(parents=True, exist_ok=True)
+        for part in options.only:
+            PARTS[part](options)

@@ -1,0 +1,97 @@
+"""A study from a folder of results to its tables and report, by command."""
+
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import napari_kneeasm as ka
+from napari_kneeasm.cli.main import main
+
+CASES = {"a0": 1, "a1": 1, "b&lt;": 2, "c": 3, "d": 4}
+TABLE = """case,subject,visit,group
+a0,a,baseline,<script>
+a1,a,2 years,<script>
+b&lt;,b,baseline,<script>
+c,c,baseline,$x_$
+d,d,baseline,$x_$
+"""
+
+
+def run(*arguments):
+    return main([str(each) for each in arguments])
+
+
+def read(path):
+    return pd.read_csv(path, dtype={"case": str})
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Reviewed results: a1 is a0 with its cartilage worn, c's tibial cartilage is a guess."""
+    results, scans, output = (tmp_path_factory.mktemp(each) for each in ("results", "scans", "out"))
+    (scans / "cases.csv").write_text(TABLE)
+    for case, seed in CASES.items():
+        image, labels = ka.sample_knee(seed=seed, pixel_size=1, slice_thickness=2)
+        ka.write_volume(image, scans / f"image-{case}.nii.gz")
+        guessed = ("tibial_cartilage",) * (case == "c")
+        details = "right", seed / 5, "ok", "cortex", guessed, ("<b>note</b>",), ka.SearchSettings()
+        ka.save_segmentation(ka.Segmentation(labels, {}, np.zeros(1), *details), case, results)
+        if case == "a1":
+            bone = ka.measure(labels).surfaces["patella"]
+            click = bone.vertices[[np.nanargmax(bone.values["thickness"])]]
+            ka.write_points(click, output / "click.csv")
+    assert run("measure", results, "-o", output, "--scans", scans, "--cases", "a1,d") == 0
+    edits = "--correct", "a1", output / "click.csv", "--boundary", "cartilage", "--bone", "patella"
+    assert run("review", results, "--scans", scans, "--accept", "a0", "--reject", "d", *edits) == 0
+    assert run("change", results, "-o", output) == 0
+    return results, output
+
+
+def test_measurements_follow_the_review(study):
+    table = read(study[1] / "measurements.csv").set_index(["case", "region"])
+    states = table.xs("femur", level="region")["review"].to_dict()
+    assert states == {"a0": "accepted", "a1": "corrected", "b&lt;": "ok", "c": "ok"}
+    assert table["volume_mm3"]["a1", "patella"] < table["volume_mm3"]["a0", "patella"] - 100
+    assert table["status"]["c", "medial_tibia"] == "estimated"
+    assert np.isnan(table["mean_thickness_mm"]["c", "medial_tibia"])
+    assert not (study[1] / "tibia_thickness-c.ply").exists()
+    painted = ka.read_volume(study[1] / "thickness-c.nii.gz")
+    assert painted.same_grid(ka.read_labels(study[0] / "labels-c.nii.gz"))
+
+
+def test_a_guess_is_blank_when_only_its_file_is_given(study):
+    regions = ka.measure(study[0] / "labels-c.nii.gz").regions.set_index("region")
+    assert regions["status"][["femur", "tibia"]].tolist() == ["ok", "estimated"]
+
+
+def test_change_stands_beside_its_noise(study):
+    table = read(study[1] / "change.csv").set_index("region")
+    assert set(table["case"] + table["baseline"]) == {"a1a0"}
+    assert table["change_mm"]["patella"] < -table["noise_mm"]["patella"] < 0
+    assert table["change_mm"]["tibia"] == pytest.approx(0, abs=0.01)
+    assert np.nanmin(ka.read_mesh(study[1] / "patella_change-a1.ply").values["change"]) < -1.5
+
+
+def test_statistics_and_a_report_in_which_names_stay_text(study, capsys):
+    results, output = study
+    assert run("statistics", results, "-o", output, "--test", "colour") == 1
+    assert "there are group, visit" in capsys.readouterr().err
+    assert run("statistics", results, "-o", output, "--test", "group", "--structure", "femur") == 0
+    assert read(output / "statistics-scores.csv")["subject"].tolist() == ["a", "a", "b", "c"]
+    assert read(output / "statistics-tests.csv")["subjects"].tolist() == [3]
+
+    assert run("report", results, "-o", output) == 0
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda name, attributes: tags.append((name, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed((output / "report.html").read_text(encoding="utf-8"))
+    assert not {"script", "b", "link"} & {name for name, _ in tags}
+    links = [each.get("src") or each.get("href") for name, each in tags if name in ("img", "a")]
+    assert all(re.match("#|data:image/", each) for each in links)
+    assert sum(name == "img" for name, _ in tags) == 2 * 4 + 3
+    assert {"b&lt;", "<b>note</b>", "rejected", "group: <script> - $x_$"} <= set(texts)
+    assert any("medial_tibia: estimated" in each for each in texts)
+    assert any("least_in_view = 50" in each for each in texts)
