@@ -119,7 +119,7 @@ def play(
     frames += [Frame("search", i // settings.iterations, f, f.surfaces) for i, f in enumerate(fits)]
     bones = {name: result.surfaces[name] for name in start.surfaces}
     frames.append(Frame("result", frames[-1].level, fits[-1], bones))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for frame in frames:
         yield Step("Measuring each iteration", len(rows), len(frames))
         rows.append(_measured(frame, search, truth))

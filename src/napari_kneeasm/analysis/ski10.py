@@ -13,7 +13,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.masks import bounding_box
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
-from napari_kneeasm.io.files import PathLike, extension
+from napari_kneeasm.io.files import VOLUME_EXTENSIONS, PathLike
 from napari_kneeasm.io.folders import identify
 from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.io.volumes import as_volume
@@ -65,8 +65,9 @@ def roi_of(case: Case) -> Path | None:
     if not isinstance(case.labels, Path):
         return None
     name = identify(case.labels, "labels").name
-    beside = sorted(case.labels.parent.glob("[rR][oO][iI][-_]*"))
-    return next((f for f in beside if extension(f) and identify(f, "roi").name == name), None)
+    stems = f"roi-{name}", f"roi-image-{name}"
+    paths = (case.labels.with_name(stem + kind) for stem in stems for kind in VOLUME_EXTENSIONS)
+    return next(filter(Path.is_file, paths), None)
 
 
 def ski10_score(

@@ -23,7 +23,7 @@ from napari_kneeasm.runner.cases import run_cases
 from napari_kneeasm.runner.executors import cores
 from napari_kneeasm.runner.fingerprints import file_digest, fingerprint
 from napari_kneeasm.runner.records import Record
-from napari_kneeasm.segmentation.examples import Memory
+from napari_kneeasm.segmentation.examples import Memory, sampling_of
 from napari_kneeasm.segmentation.model import STARTER, KneeModel
 from napari_kneeasm.segmentation.segment import Segmenter
 from napari_kneeasm.segmentation.training import check_cohort, train
@@ -139,7 +139,10 @@ class Experiment:
         # Tests wait for each other, since leaving one out gives a model only one to run.
         tests: list[_Test] = []
         trainings = list(dict.fromkeys(run.training for run in runs))
-        for key in sorted(due, key=lambda each: trainings.index(each[0])):
+        # Those that share their examples follow each other, while memory still has them.
+        for key in sorted(
+            due, key=lambda k: (str(k[0].of_correspondence()), str(sampling_of(k[0])))
+        ):
             steps = train.steps(key[1], key[0], executor=self.executor, memory=self._memory)
             try:
                 model = yield from reported(steps)

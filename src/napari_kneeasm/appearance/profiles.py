@@ -19,6 +19,7 @@ Sampled: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 _VERTICES_PER_PATCH = 20
 _PCA_SHARE = 0.95
+_DARK = 0.05  # Of a normalised scan. A brighter level would leave noise in dark bone looking flat.
 _MARROW = np.array([-6.0, -9, -12])  # mm along the normal.
 _WIDEST = 6  # Times the finest step. A wider profile would span the whole bone.
 _ARRAYS = ("patch_of", "means", "whitening")
@@ -54,7 +55,7 @@ def _features(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What is compared of (M, P) grey lines, and the gain of each run of `size` such values."""
     level = _running_mean(lines, size + (kind != "grey")) + 0.005
-    level = level if normalisation == "profile" else np.ones_like(level)
+    level = level if normalisation == "profile" else np.full_like(level, _DARK)
     if kind == "grey":
         return lines, 1 / level
     # Unless slopes are scaled by their own size, a flat run is always near the mean.

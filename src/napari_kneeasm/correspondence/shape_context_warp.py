@@ -29,6 +29,7 @@ _MATCH_NOISE, _PAIR_NOISE = 4.0, 1.0  # mm
 _MATCHING_GRIDS = ((120, 8.0), (60, 4.0), (30, 2.0))
 _ICP_GRIDS = ((40, 3.0), (20, 2.0), (10, 1.5))
 _ICP_ROUNDS = 2
+_USUAL_AREA = 20_000  # mm²
 _AGREEMENT = 0.7  # The cosine of the widest angle between the normals of a pair.
 
 
@@ -39,6 +40,8 @@ class ShapeContextWarp(KernelWarp):
         super().__init__(template, settings)
         self._template, self._settings = template, settings
         self._paired, self._at_cut = spread(template.vertices, _PAIRED), border_vertices(template)
+        # A small bone has as many points as a large one, but they tell less.
+        self._worth = min(template.area / _USUAL_AREA, 1)
 
     def warp(self, target: Target, rough: Fit) -> Surface:
         own, theirs = self._shared_parts(target, rough)
@@ -62,7 +65,7 @@ class ShapeContextWarp(KernelWarp):
                 move = best_similarity(surface.vertices[rows], goals, np.ones(len(rows)))
                 surface = surface.transformed(move)
             misses = np.linalg.norm(goals - surface.vertices[rows], axis=1)
-            wanted = Observations.at(rows, goals, 1 / (_MATCH_NOISE**2 + misses**2 / 4))
+            wanted = Observations.at(rows, goals, self._worth / (_MATCH_NOISE**2 + misses**2 / 4))
             surface = surface.with_vertices(BSplineGrid(surface.vertices, *grid).warped(wanted))
         for grid in _ICP_GRIDS:
             knots = BSplineGrid(surface.vertices, *grid)
@@ -101,4 +104,5 @@ class ShapeContextWarp(KernelWarp):
         usable = ~np.r_[closest.on_border, self._at_cut[nearest]]
         usable &= np.einsum("mi,mi->m", surface.normals[rows], across) > _AGREEMENT
         misses = np.linalg.norm(goals - surface.vertices[rows], axis=1)
-        return Observations(rows, goals, across, usable / (_PAIR_NOISE**2 + misses**2 / 4))
+        weights = self._worth * usable / (_PAIR_NOISE**2 + misses**2 / 4)
+        return Observations(rows, goals, across, weights)

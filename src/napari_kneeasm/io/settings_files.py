@@ -1,5 +1,6 @@
 """Settings files: TOML with one `name = value` a line. Settings left out keep their defaults."""
 
+import difflib
 import json
 import tomllib
 from collections.abc import Mapping
@@ -38,9 +39,11 @@ def read_changes(path: PathLike, *kinds: type[Settings]) -> dict[str, Any]:
 
 
 def split_changes(changes: Mapping[str, Any], *bases: Settings) -> list[Any]:
-    """Each of `bases` with those of `changes` that it has; the first refuses those of none."""
+    """Each of `bases` with those of `changes` that it has; a name that none has is refused."""
     names = [set(base.as_dict()) for base in bases]
-    names[0] |= set(changes).difference(*names)
+    for unknown in set(changes).difference(*names):
+        nearest = difflib.get_close_matches(unknown, set().union(*names), n=1)
+        next((own for own in names if own.intersection(nearest)), names[0]).add(unknown)
     return [
         base.changed(**{name: changes[name] for name in own if name in changes})
         for base, own in zip(bases, names, strict=True)

@@ -67,6 +67,11 @@ class Memory:
     examples: dict[Case, dict[str, Example]] = field(default_factory=dict)
 
 
+def sampling_of(settings: TrainingSettings) -> Hashable:
+    """The settings that an example depends on."""
+    return tuple(each for each in settings.as_dict().items() if each[0] not in _AFTER_SAMPLING)
+
+
 def examples_of(
     cases: Sequence[Case],
     template: Mapping[str, Surface],
@@ -77,10 +82,7 @@ def examples_of(
     """Put `template` on each case and sample its image, as far as `memory` lacks that."""
     images = sum(case.image is not None for case in cases)
     probes = min(_PROBES_PER_CASE, _MOST_PROBES // max(images, 1)) * (settings.cost == "network")
-    sampling = (
-        probes,
-        *(each for each in settings.as_dict().items() if each[0] not in _AFTER_SAMPLING),
-    )
+    sampling = probes, sampling_of(settings)
     key = fingerprint(template, settings.of_correspondence().as_dict())
     kept = {case: memory.examples.setdefault(case, {}) for case in cases}
     due = [c for c in cases if key not in kept[c] or kept[c][key].sampling != sampling]

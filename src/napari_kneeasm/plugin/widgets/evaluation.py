@@ -47,7 +47,7 @@ class OptionalLabels(Chooser):
 
     def update_choices(self) -> None:
         super().update_choices()
-        for layer in self.box.choices[1:]:
+        for _, layer in self.choices()[1:]:
             if layer.unique_id not in self._known and layer.name.startswith(self._prefix):
                 self.box.value = layer
             self._known.add(layer.unique_id)

@@ -86,8 +86,7 @@ class CrossValidationPanel(_ExperimentPanel):
         self.plot.present(cases_plot(scores))
         self._outcome.show()
         lines = [
-            f"{name}: Dice {own['dice'].mean():.3f} ± {own['dice'].std():.3f}, "
-            f"AvgD {own['avgd_mm'].mean():.2f} ± {own['avgd_mm'].std():.2f} mm"
+            f"{name}: Dice {_spread(own['dice'], 3)}, AvgD {_spread(own['avgd_mm'], 2)} mm"
             for name, own in scores.groupby("structure", sort=False)
         ]
         lines += [f"Case {case}: {cause}" for case, cause in report.failures.items()]
@@ -137,6 +136,10 @@ class SweepPanel(_ExperimentPanel):
     def _draw(self) -> None:
         if self.which.value in self._figures:
             self.plot.present(self._figures[self.which.value])
+
+
+def _spread(values: Any, digits: int) -> str:
+    return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * int(values.count() > 1)
 
 
 def _run(job: Job, read: Callable[[], list[Case]], output: Path, given: dict) -> Steps[Any]:

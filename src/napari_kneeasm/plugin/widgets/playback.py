@@ -109,8 +109,7 @@ class PlaybackPanel(Panel):
             bone, vertex = frame.bones[self.vertex[0]], self.vertex[1]
             offsets = self.playback.profile(self.iteration, *self.vertex)[["offset_mm"]].to_numpy()
             line = bone.vertices[vertex] + offsets * bone.normals[vertex]
-            style: dict[str, Any] = {"face_color": "red", "out_of_slice_display": True}
-            parts["normal"] = points_layer(line, "normal", self._frame, trim=True, **style)
+            parts["normal"] = points_layer(line, "normal", self._frame, trim=True, face_color="red")
             self.profile.present(self.playback.plot_profile(self.iteration, *self.vertex))
         self.scene.show("playback", parts)
         self.layers.selection = [each for each in selected if each in self.layers]

@@ -1,0 +1,94 @@
+"""The thesis's classic method: its accuracy on the T1 knees, and its speed at SKI10's size.
+
+The SKI10-sized cases are simulated from the starter model. They measure time, not accuracy.
+`sweep` is the thesis's whole sweep of the classic preset, and takes most of an hour.
+"""
+
+import runpy
+import tempfile
+import time
+from pathlib import Path
+
+from real_scans import arguments, heading, row, t1_cases
+
+import napari_kneeasm as ka
+from napari_kneeasm.analysis.trials import Experiment, Trial
+from napari_kneeasm.segmentation.segment import Segmenter
+from napari_kneeasm.steps import finish
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "ski10_like_cohort.py"
+VARIANTS = [
+    {},
+    {"training_cases": 2},
+    {"training_cases": 4},
+    {"scales": 1},
+    {"scales": 5},
+    {"matching": "pca"},
+    {"normalisation": "bone"},
+    {"profile": "grey"},
+    {"profile": "grey", "normalisation": "bone"},
+    {"fitter": "posterior", "flexibility": 1, "refinements": 2},
+]
+
+
+def accuracy(data):
+    trials = [Trial().changed(preset="classic", **each) for each in VARIANTS]
+    tables = finish(Experiment(t1_cases(data)).run(trials))
+    bones = ("femur", "tibia", "patella")
+    heading("T1, leave-one-out", *(f"{b} {s}" for b in bones for s in ("Dice", "AvgD, mm")))
+    for changes, table in zip(VARIANTS, tables, strict=True):
+        means = table.groupby("structure")[["dice", "avgd_mm"]].mean().loc[list(bones)]
+        name = ", ".join(f"{key} = {value}" for key, value in changes.items())
+        row(name or "classic preset", *means.to_numpy().ravel())
+
+
+def timed(function, *args, **keywords):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function(*args, **keywords)
+    return result, time.perf_counter() - wall, time.process_time() - cpu
+
+
+def leave_one_out(folder, preset):
+    scores, wall, cpu = timed(ka.cross_validate, folder, preset=preset)
+    femurs = scores[scores.structure == "femur"]
+    note = f"femur Dice {femurs.dice.mean():.3f}, SKI10 score {femurs.ski10_total.mean():.0f}"
+    row(f"leave-one-out, {preset} ({note})", wall, cpu)
+
+
+def changed_settings(folder):
+    """What the Segment widget does when a setting changes, without drawing the result."""
+    first, *others = ka.read_cohort(folder)
+    models = {"starter": ka.load_model(), "classic": ka.train(others[:4], preset="classic")}
+    changes = {
+        "starter": [{"iterations": 4}, {"refinements": 1}, {"flexibility": 0.5}],
+        "classic": [{"iterations": 8}, {"mode_limit": 2}, {"search_length": 8}],
+    }
+    for name, model in models.items():
+        segmenter = Segmenter(first.image, model)
+        finish(segmenter.steps(model.search))
+        for each in changes[name]:
+            _, wall, cpu = timed(finish, segmenter.steps(model.search.changed(**each)))
+            row(f"{name}, after changing {next(iter(each))}", wall, cpu)
+
+
+def sweep(folder):
+    _, wall, cpu = timed(ka.thesis_experiments, folder, folder / "tables", presets=["classic"])
+    row("leave-one-out and all sweeps, classic", wall, cpu)
+
+
+if __name__ == "__main__":
+    speeds = {
+        "change": changed_settings,
+        "classic": lambda folder: leave_one_out(folder, "classic"),
+        "default": lambda folder: leave_one_out(folder, "default"),
+        "sweep": sweep,
+    }
+    options = arguments(__doc__, ("accuracy", *speeds))
+    if "accuracy" in options.only:
+        accuracy(options.data)
+    if wanted := [speeds[name] for name in options.only if name in speeds]:
+        with tempfile.TemporaryDirectory() as name:
+            runpy.run_path(str(EXAMPLE))["write_cohort"](name)
+            heading("22 simulated SKI10-sized cases", "seconds", "CPU seconds")
+            for measure in wanted:
+                measure(Path(name))
