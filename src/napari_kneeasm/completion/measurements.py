@@ -139,6 +139,7 @@ class Measurer:
     def _learned(self, name: str, fit: Fit) -> tuple[float, np.ndarray, float]:
         trait, bone = self._traits[name], fit.fitter.bones[0]
         slopes = np.tensordot(trait.field.astype(np.float32), bone.modes, 2)
+        slopes[len(fit.scores) :] = 0  # Unlearned bends would explain any value away.
         now = trait.offset + np.sum(trait.field * bone.mean.vertices) + slopes @ fit.coefficients
         now += trait.per_size * np.log(scale_of(fit.pose))
         return float(now), np.r_[np.zeros(6), trait.per_size, slopes], trait.sd
