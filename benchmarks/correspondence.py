@@ -95,7 +95,7 @@ def knees(folder):
             lengths = np.array(
                 [np.ptp(s[span][own[span], 2]) for s, own in zip(shapes, seen, strict=True)]
             )
-            # Large knees fill more of the field of view, and differ in shape: take size out of both.
+            # Large knees fill more of the field of view and differ in shape: take size out.
             rest = [v - np.polyval(np.polyfit(scales, v, 1), scales) for v in (lengths, *scores)]
             text = ", ".join(f"{stats.pearsonr(rest[0], each)[0]:+.2f}" for each in rest[1:])
         row(name, table.residual_mm.mean(), table.folded_percent.mean(), table.flagged.sum(), text)

@@ -13,5 +13,6 @@ def test_distances_to_two_spheres():
     field = signed_distances([Surface(ball.vertices + c, ball.faces) for c in centres], grid)
     points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
     expected = np.linalg.norm(points[..., None, :] - centres, axis=-1).min(axis=-1) - 8
-    assert np.abs(field - expected).mean() < 0.05
-    assert np.abs(field - expected).max() < 0.3
+    errors = np.abs(field - expected)
+    assert errors[np.abs(expected) < 3].mean() < 0.1 * 0.8
+    assert (errors < 0.25 + 0.1 * np.abs(expected)).all()

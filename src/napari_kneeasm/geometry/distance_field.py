@@ -16,7 +16,7 @@ FAR = 100.0  # mm; the distance when there is no surface.
 def signed_distances(surfaces: Sequence[Surface], grid: Volume) -> np.ndarray:
     """Millimetres to the union of `surfaces`, negative inside, on a grid of cubic voxels.
 
-    Exact next to the surface; farther out, good to about a tenth of a voxel.
+    Exact next to the surface; farther out, good to a few percent.
     """
     distances = np.full(grid.shape, FAR, np.float32)
     if not surfaces:

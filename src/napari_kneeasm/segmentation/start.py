@@ -245,12 +245,14 @@ def _seated(search: Search, fit: Fit) -> Fit:
     if "patella" not in names[1:]:
         return fit
     index, rows = names.index("patella"), fit.fitter.model.rows(["patella"])
-    fits = [fit]
+    best = Start(fit, score(search, fit, rows))
     for turn, forward, rise in ((0, 0, 0), (0, 7, 0), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0)):
+        if best.score > _CERTAIN_SCORE:
+            break
         joints = fit.joints.copy()
         joints[index] = turn, 0, 0, 0, -forward, rise
         trial = replace(fit, joints=joints)
         for window in (7.0, 4.0, 2.5):
             trial = search.improve(trial, rows, 0, (window,), Freedom(0, joint=index))
-        fits.append(trial)
-    return max(fits, key=lambda each: score(search, each, rows))
+        best = max(best, Start(trial, score(search, trial, rows)), key=_SCORE)
+    return best.fit

@@ -24,8 +24,11 @@ from napari_kneeasm.steps import Steps
 
 _SCRATCH_STEPS, _ADAPTING_STEPS = 6000, 400
 _STEPS_PER_KNEE, _MOST_KNEES = 250, 160
+_SCRATCH_RATE, _ADAPTING_RATE = 2e-3, 7e-4
 _CROPS = 28
 _BOUNDARIES = ("cortex", "marrow")
+# The last simulated lessons mixed into adaptation: the same for every fold of an experiment.
+_rehearsals: dict[tuple[KneeModel, int], list[Lesson]] = {}
 
 
 def from_simulation(
@@ -39,7 +42,7 @@ def from_simulation(
     draw = partial(_one_of, knees, count)
     simulated = yield from _simulated(draw, model.shape, count, _CROPS, 1.0, settings, executor)
     rng = np.random.default_rng(settings.seed)
-    return (yield from teach(untrained(simulated, rng), [simulated], steps, 2e-3, rng))
+    return (yield from teach(untrained(simulated, rng), [simulated], steps, _SCRATCH_RATE, rng))
 
 
 def from_images(
@@ -58,13 +61,17 @@ def from_images(
     for lesson, level in zip(real, LEVELS, strict=True):
         others = [name != habit and name in _BOUNDARIES for name in level.answers]
         lesson.targets[:, others] = UNKNOWN
-    shape = load_model().shape
-    simulated = yield from _simulated(_starter_knee, shape, 2, 14, 1.3, settings, executor)
-    steps = settings.learning_steps if settings.base == "starter" else 0
-    rng = np.random.default_rng(settings.seed)
-    return (
-        yield from teach(networks, [real, simulated], steps or _ADAPTING_STEPS, 7e-4, rng)
-    ), habit
+    starter = load_model()
+    if (key := (starter, settings.seed)) not in _rehearsals:
+        lessons = yield from _simulated(
+            _starter_knee, starter.shape, 2, 14, 1.3, settings, executor
+        )
+        _rehearsals.clear()
+        _rehearsals[key] = lessons
+    own_steps = settings.learning_steps if settings.base == "starter" else 0
+    sources, rng = [real, _rehearsals[key]], np.random.default_rng(settings.seed)
+    adapted = yield from teach(networks, sources, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
+    return adapted, habit
 
 
 def _loss(network: Network, lesson: Lesson, head: str) -> float:

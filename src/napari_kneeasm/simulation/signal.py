@@ -46,7 +46,7 @@ class Signal:
         self._maps = np.array([fields, *noises])
 
     def on(self, grid: Volume, fill: float) -> np.ndarray:
-        """(2, slices, rows, columns) fat and water, averaged over `fill` times the slice spacing."""
+        """(2, slices, rows, columns) fat and water; slices are `fill` times their spacing thick."""
         planes = int(np.ceil(grid.spacing[0] / _SUBSLICE - 0.2)) or 1
         edge = max(grid.spacing[1:].max(), 0.6 * grid.spacing[0] / planes)
         from_joint = affine(shift=-self.anatomy.joint) @ grid.affine
