@@ -199,7 +199,7 @@ def utah(options):
     show("With labels shuffled", rows)
 
 
-def worst_place(labels, truth, name):
+def worst_place(labels, reference, truth, name):
     """The largest distance either way, and what a user might do about it, as (start, end).
 
     A drag runs from our boundary to the true one. A click is on the true boundary beside the
@@ -209,7 +209,12 @@ def worst_place(labels, truth, name):
     true = truth.surface.vertices
     onto, back = truth.closest(ours.vertices), SurfaceIndex(ours).closest(true)
     missed = back.distances * ~back.on_border
-    distances = np.r_[onto.distances * ~onto.on_border, missed]
+    # Inside a bone that the scan cuts, the true boundary may lie just beyond the wall.
+    cells = reference.to_index(ours.vertices)
+    inside = ndimage.map_coordinates(reference.array, cells.T, order=0, mode="nearest")
+    walls = (np.minimum(cells + 0.5, reference.shape - cells - 0.5) * reference.spacing).min(axis=1)
+    apart = np.minimum(onto.distances, np.where(inside == ka.LABELS[name], walls, np.inf))
+    distances = np.r_[apart * ~onto.on_border, missed]
     worst = distances.argmax()
     start, end = np.r_[ours.vertices, back.points][worst], np.r_[onto.points, true][worst]
     beside = np.linalg.norm(true - start, axis=1) < 1.3 * distances[worst] + 1
@@ -226,7 +231,7 @@ def corrections(options):
         result = ka.segment(image, boundary=boundary).labels
         for name, bone in label_bones(reference).items():
             truth, times = SurfaceIndex(bone), []
-            before, first = worst_place(result, truth, name)
+            before, first = worst_place(result, reference, truth, name)
             row = {"case": case.id, "bone": name, "before": before}
             for way in first:
                 labels, moves, held = result, first, []
@@ -236,7 +241,7 @@ def corrections(options):
                         ka.correct, labels, end, starts=start, held=held, bone=name
                     )
                     held, times = [*held, end], [*times, seconds]
-                    row[way], moves = worst_place(labels, truth, name)
+                    row[way], moves = worst_place(labels, reference, truth, name)
             rows.append(row | {"s a refit": np.median(times)})
     table = pd.DataFrame(rows)
     show("Worst error in mm, before and after five simulated corrections of each bone", table)

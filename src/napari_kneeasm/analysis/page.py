@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ body { font: 15px/1.4 system-ui, sans-serif; max-width: 80rem; margin: auto; pad
 h2 { margin-top: 2.5rem; } h3 { border-top: 1px solid #bbb; padding-top: .8rem; }
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto; }
 th, td { padding: .15rem .6rem; text-align: left; border-bottom: 1px solid #ddd; }
-th { vertical-align: bottom; } td.number { text-align: right; font-variant-numeric: tabular-nums; }
+th { vertical-align: bottom; } .number { text-align: right; font-variant-numeric: tabular-nums; }
 tr.flagged { background: #fdeedb; } summary { cursor: pointer; } pre { overflow-x: auto; }
 img { max-width: 100%; } .beside { display: flex; flex-wrap: wrap; align-items: center; }
 .beside img { flex: 3 1 20rem; min-width: 0; } .beside img:first-child { flex: 6 1 36rem; }
@@ -50,17 +51,19 @@ def picture(path: Path, description: str) -> Html:
 def table(rows: Sequence[Mapping[Any, Any]], columns: Sequence[str] = ()) -> Html:
     """Rows with a true `flagged` are tinted."""
     columns = columns or list(dict.fromkeys(name for row in rows for name in row))
-    lines = [tag("tr", *(tag("th", name.replace("_", " ")) for name in columns))]
+    numbers = {name for row in rows for name, value in row.items() if isinstance(value, Real)}
+    kinds = {name: "number" * (name in numbers) for name in columns}
+    lines = [tag("tr", *(tag("th", x.replace("_", " "), class_=kinds[x]) for x in columns))]
     for row in rows:
-        cells = (_cell(row.get(name)) for name in columns)
+        cells = (tag("td", _cell(row.get(name)), class_=kinds[name]) for name in columns)
         lines.append(tag("tr", *cells, class_="flagged" if row.get("flagged") else ""))
     return tag("table", *lines)
 
 
-def _cell(value: Any) -> Html:
+def _cell(value: Any) -> Any:
     if value is None or value != value:
-        return tag("td")
+        return ""
     if isinstance(value, float):
         decimals = 0 if abs(value) >= 100 else 3 if 0 < abs(value) < 0.1 else 2
-        return tag("td", f"{value:.{decimals}f}", class_="number")
-    return tag("td", value)
+        return f"{value:.{decimals}f}"
+    return value

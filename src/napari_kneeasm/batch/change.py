@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,8 @@ from napari_kneeasm.steps import Job, Step, Steps
 
 SUMMARY = "change-summary.csv"
 MEAN_MAP = "change.png"
-_NOISE_KNEES = 8
+_NOISE_KNEES = 10
+_FEWEST_REPEATS = 4
 _MAP_STYLE: dict[str, Any] = {"label": "change in thickness (mm)", "colours": "RdBu"}
 
 
@@ -85,7 +88,7 @@ def change_cohort(
         before, after = (measured_surfaces(output, each.id) for each in pair)
         return thickness_change(before, after, settings.least_in_view)
 
-    if repeats:
+    if len(repeats) >= _FEWEST_REPEATS:
         noise, source = noise_floor([*map(between, repeats)]), "repeated scans"
     else:
         noise, source = (yield from _resampling_noise(pairs, executor)), "resampled labels"
@@ -104,7 +107,7 @@ def change_cohort(
         write_table(rows, folder / "change.csv")
         write_table(summary(pd.DataFrame(rows)), folder / SUMMARY)
         floor = f"noise at a vertex of one knee: {noise.get('vertex', np.nan):.2f} mm"
-        title = f"Mean of {len(pairs)} follow-ups; {floor}"
+        title = f"Mean change, n = {len(pairs)}; {floor}"
         flat_map(_mean(maps), title=title, limits=(-1, 1), **_MAP_STYLE).savefig(folder / MEAN_MAP)
     failed = [row for row in measured.rows if row["status"] == "failed"]
     return replace(measured, rows=rows + failed)
@@ -130,14 +133,15 @@ def _rows(
 def _resampling_noise(pairs: Sequence[Pair], executor: Executor | None) -> Steps[dict[str, float]]:
     firsts = list(dict.fromkeys(first for first, _ in pairs))
     few = firsts[:: -(-len(firsts) // _NOISE_KNEES)]
-    outcomes = yield from run_cases(_twice, few, activity="Measuring the noise", executor=executor)
-    return noise_floor([each.value for each in outcomes if each.value])
+    work = partial(_remeasured, -(-_FEWEST_REPEATS // len(few)))
+    outcomes = yield from run_cases(work, few, activity="Measuring the noise", executor=executor)
+    return noise_floor([change for each in outcomes for change in each.value or ()])
 
 
-def _twice(case: Case) -> Change:
+def _remeasured(repeats: int, case: Case) -> list[Change]:
     labels, rng = case.read_labels(), np.random.default_rng(zlib.crc32(case.id.encode()))
-    before, after = (measure(repositioned(labels, rng)).surfaces for _ in range(2))
-    return thickness_change(before, after)
+    knees = (measure(repositioned(labels, rng)).surfaces for _ in range(repeats + 1))
+    return [thickness_change(*pair) for pair in pairwise(knees)]
 
 
 def _mean(maps: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -29,7 +29,7 @@ class Editor:
         self._as_saved: int | None = self._checksum()
         # napari announces undo and redo only as it announces a new slice.
         self._soon = qdebounced(self.save_changes, 300)
-        layer.events.paint.connect(self._on_change)
+        layer.events.paint.connect(self._on_paint)
         layer.events.set_data.connect(self._on_change)
 
     def drag(self, ends: np.ndarray, boundary: Boundary, settings: CorrectionSettings) -> None:
@@ -70,7 +70,7 @@ class Editor:
     def close(self) -> None:
         self.flush()
         self._soon.cancel()
-        self.layer.events.paint.disconnect(self._on_change)
+        self.layer.events.paint.disconnect(self._on_paint)
         self.layer.events.set_data.disconnect(self._on_change)
         self._writer.shutdown()
 
@@ -80,6 +80,10 @@ class Editor:
             self.layer.data_setitem(changed, voxels[changed])
             self.layer.refresh()
             self.save_changes()
+
+    def _on_paint(self) -> None:
+        self.save_changes()
+        self._soon()  # Some tools announce a change before they make it.
 
     def _on_change(self) -> None:
         self._soon()

@@ -27,8 +27,8 @@ class CorrectionSettings(Settings):
         "nearest", "Whose boundary, or whose cartilage's, a click moves."
     )
     reach: float = option(
-        10.0,
-        "How far around a click the surface follows; it widens with the size of the move.",
+        12.0,
+        "How far around a click the surface follows; the size of the move is added.",
         limits=(2, 40),
         unit="mm",
     )

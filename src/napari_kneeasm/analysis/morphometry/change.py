@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.analysis.morphometry.atlas import atlas
@@ -119,13 +119,15 @@ def noise_floor(repeats: Sequence[Change]) -> dict[str, float]:
         for name, bone in repeat.surfaces.items():
             samples["vertex"].extend(bone.values["change"][atlas()[name].plate])
     finite = {name: np.array(each)[np.isfinite(each)] for name, each in samples.items()}
-    return {name: 1.96 * float(np.sqrt(np.mean(x**2))) for name, x in finite.items() if len(x)}
+    return {
+        name: float(stats.t.ppf(0.975, len(x)) * np.sqrt(np.mean(x**2)))
+        for name, x in finite.items()
+        if len(x)
+    }
 
 
 def summary(changes: "pd.DataFrame") -> Iterator[dict[str, Any]]:
     """By region and visit, the mean change with its 95% interval. Each subject counts once."""
-    from scipy import stats
-
     measured = changes.dropna(subset="change_mm")
     for (visit, region), rows in measured.groupby(["visit", "region"], sort=False):
         means = rows.groupby("subject")["change_mm"].mean()

@@ -62,5 +62,5 @@ def _draw(
     crossed = np.flatnonzero((finest[ends[:, 0]] != finest[ends[:, 1]]) & (other >= 0))
     centres = places[faces].mean(axis=1)
     borders = np.stack([centres[crossed // 3], centres[other[crossed] // 3]], axis=1)
-    axes.add_collection(LineCollection(list(borders), colors="white", linewidths=0.7))
+    axes.add_collection(LineCollection(list(borders), colors="0.6", linewidths=0.7))
     return drawn

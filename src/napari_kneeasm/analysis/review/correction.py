@@ -23,8 +23,6 @@ from napari_kneeasm.structures import BONES, CARTILAGE_OF, LABELS
 Boundary = Literal["bone", "cartilage"]
 
 _FARTHEST = 25.0  # mm between a click and the boundary that it moves.
-_WIDENING = 1.5  # mm of reach for each mm of the move.
-_GRIP = 0.5  # mm of surface that move as one, likewise.
 _STILL = 0.25  # mm; where the surface moves less, only voxels that it crosses change.
 
 
@@ -76,7 +74,7 @@ def _refit(
     name, foot = _nearest(_around(labels, start, _FARTHEST)[0], start, names, boundary)
     if (gap := float(np.linalg.norm(click - foot))) > _FARTHEST:
         raise InputError(f"a click moves a boundary by at most {_FARTHEST:g} mm")
-    part, lacking = _around(labels, foot, settings.reach + _WIDENING * gap + 7)
+    part, lacking = _around(labels, foot, settings.reach + gap + 7)
     solid = _solid(part, name, boundary)
     # Run on beyond the field of view, then closed: neither wall may be taken for the boundary.
     whole = np.pad(np.pad(solid, lacking, "edge"), 1)
@@ -108,13 +106,12 @@ def _dragged(
     """Bent as little as possible to pass through `click`; still at `held` and beyond `reach`."""
     foot = SurfaceIndex(surface).closest(start).points[0]
     gap, apart = np.linalg.norm(click - foot), np.linalg.norm(surface.vertices - foot, axis=1)
-    known, shares = apart > reach + _WIDENING * gap, np.zeros((len(apart), 1))
+    known, shares = apart > reach + gap, np.zeros((len(apart), 1))
     for point in held:
         # A second click on the same place overrules the first.
         if np.linalg.norm(point - foot) > 3:
             known |= np.linalg.norm(surface.vertices - point, axis=1) < 1.2
-    grip = apart <= max(apart.min(), _GRIP * gap)
-    known[grip], shares[grip] = True, 1
+    known[apart.argmin()], shares[apart.argmin()] = True, 1
     bending = laplacian(surface)
     shares = continued(bending @ bending, shares, known).clip(0, 1)
     return surface.with_vertices(surface.vertices + shares * (click - foot))

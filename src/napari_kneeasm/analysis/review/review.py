@@ -161,7 +161,10 @@ class Review:
     def _made(self) -> dict[str, Case]:
         if not any(self.folder.glob("labels-*")):
             return {}
-        return {each.id: each for each in read_cohort(self.folder)}
+        made = {each.id: each for each in read_cohort(self.folder)}
+        if unlisted := [k for k, case in made.items() if case.labels and k not in self.results]:
+            log.warning("left out, as %s does not list them: %s", RESULTS, ", ".join(unlisted))
+        return made
 
     def _places(self, case: str) -> tuple[Path, Path]:
         """Where a case's labels are kept, and where its corrections wait while it is rejected."""
@@ -179,12 +182,14 @@ class Review:
     def _note(self, case: str, decision: str) -> None:
         rows = rows_by_case(self.saved / DECISIONS)  # Another window may have added some.
         result, earlier = self.results[case], rows.pop(case, {})
+        guesses = set(earlier.get("estimated", "").split())
+        if earlier.get("result") != _signature(result):  # Else the user may have cleared the cell.
+            guesses |= set(result.get("estimated", "").split())
         if decision != "undecided":
-            guesses = f"{earlier.get('estimated', '')} {result.get('estimated', '')}"
             rows[case] = {
                 "case": case,
                 "decision": decision,
-                "estimated": " ".join(sorted(set(guesses.split()))),
+                "estimated": " ".join(sorted(guesses)),
                 "result": _signature(result),
             }
         write_table(

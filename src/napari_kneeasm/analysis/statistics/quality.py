@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 _DRAWS = 500
+_FEWEST = 10  # Fewer cases do not say what is usual.
 _OUTLYING = 3.5  # Robust standard deviations above the median.
 
 
@@ -41,4 +42,5 @@ def outlying(values: np.ndarray) -> np.ndarray:
     """Which positive values are far above the rest."""
     roots = np.sqrt(values)  # Distances are skewed.
     deviations = roots - np.median(roots)
-    return deviations > _OUTLYING * 1.4826 * np.median(abs(deviations)) + 1e-9
+    limit = _OUTLYING * 1.4826 * np.median(abs(deviations)) + 1e-9
+    return (deviations > limit) & (len(values) >= _FEWEST)
