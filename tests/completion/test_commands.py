@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import napari_kneeasm as ka
+from napari_kneeasm.analysis.partial.scoring import score
 from napari_kneeasm.cli.main import main
 
 
@@ -84,3 +85,14 @@ def test_the_cut_experiment(data, tmp_path):
     whole = errors.whole_rmse_mm
     assert whole["nothing", 1] > whole["far end", 1] > whole["nothing", 2]
     assert (tmp_path / "cuts.png").exists()
+
+
+def test_a_real_scalismo_model_completes_a_femur(real_data, tmp_path):
+    (source,) = (real_data / "interop").glob("scalismo-*.h5")
+    assert run("model", "convert", source, "-o", tmp_path / "m.kneeasm") == 0
+    truth = ka.read_mesh(real_data / "femurs-whole" / "vsd-z001-R.ply")
+    heights = truth.vertices[:, 2] - truth.vertices[:, 2].min()
+    seen = (heights < 60) | (heights > heights.max() - 100)
+    result = ka.complete(truth.with_faces(seen[truth.faces].all(axis=1)), tmp_path / "m.kneeasm")
+    scored = score(result, truth)
+    assert result.status == "ok" and scored.rmse(seen) < 1 and scored.rmse() < 2.5

@@ -67,3 +67,16 @@ def test_a_label_that_stops_inside_the_scan_is_opened_there(femur):
     labels = labels_of(femur=bone)
     labels.array[:, :, int((bone.vertices[:, 2].min() + 70 + 105) / 1.5) :] = 0
     assert len(border_loops(case_bones(Case("lone", labels=labels))["femur"].faces)) == 1
+
+
+def test_compacting_leaves_less_variance_on_the_same_bones(femur):
+    rng = np.random.default_rng(1)
+    bones = [femur(rng.normal(size=5)).transformed([RIGHT, LEFT][i % 2]) for i in range(5)]
+    cases, template = [Case(str(i), mesh=bone) for i, bone in enumerate(bones)], femur()
+    variances, reference = [], ShapeModel.rigid({"bone": template})
+    for compact in (False, True):
+        result = correspond(cases, template=template, compact=compact)
+        assert result.table().residual_mm.max() < 0.15 and not result.table().flagged.any()
+        shapes = stacked(reference, list(result.cases.values()))
+        variances.append(learn_shape(*shapes, reference, keep_size=True).total_variance)
+    assert variances[1] < 0.9 * variances[0]

@@ -9,9 +9,10 @@ from typing import Any
 from napari_kneeasm.correspondence.cohort import (
     MESH,
     Correspondence,
-    _name_of,
+    TemplateSource,
     case_bones,
-    cohort_template,
+    chosen_template,
+    correspond,
 )
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
@@ -21,10 +22,10 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering
-from napari_kneeasm.io.meshes import read_mesh, write_mesh, write_surfaces
+from napari_kneeasm.io.meshes import write_mesh, write_surfaces
 from napari_kneeasm.io.tables import table_rows
 from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, run_record
-from napari_kneeasm.runner.fingerprints import fingerprint
+from napari_kneeasm.runner.fingerprints import cohort_fingerprint, fingerprint
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.steps import Job, Steps, finish
 
@@ -37,7 +38,8 @@ def correspond_cohort(
     output: PathLike,
     settings: CorrespondenceSettings | None = None,
     *,
-    template: Surface | Mapping[str, Surface] | str | Path | None = None,
+    template: TemplateSource = None,
+    compact: bool = False,
     cases: str | Iterable[str] | None = None,
     numbering: Numbering | None = None,
     executor: Executor | None = None,
@@ -52,15 +54,19 @@ def correspond_cohort(
     listed = read_cohort(cohort, cases=cases, numbering=numbering, role="labels")
     files = [Path(template)] if isinstance(template, str | Path) else []
     run_record("correspond", output)
-    if isinstance(template, str | Path):
-        template = read_mesh(template)
+    chosen = yield from chosen_template(template, listed, settings, executor)
     if template is None:
-        template = yield from cohort_template(listed, settings, executor)
-        _save_template(template, output, [*map(_source, listed)], overwrite)
-    elif isinstance(template, Surface):
-        template = {_name_of(template, listed, settings): template}
-    digest = fingerprint(template)
-    make = partial(_make, Matcher(template, settings), digest)
+        _save_template(chosen, output, [*map(_source, listed)], overwrite)
+    if compact:
+        result = yield from correspond.steps(
+            listed, settings, template=chosen, compact=True, executor=executor
+        )
+        # Each case's vertices then depend on all the others.
+        digest = fingerprint(chosen, cohort_fingerprint(listed, _source))
+        make = partial(_write_known, result, digest)
+    else:
+        digest = fingerprint(chosen)
+        make = partial(_make, Matcher(chosen, settings), digest)
     task = Task("correspond", make, _source, _TABLE, [settings], {"template": digest}, files)
     return (
         yield from run_batch(
@@ -82,15 +88,10 @@ def save_correspondence(
     def surfaces(case: Case) -> list[Surface]:
         return [each.surface for each in result.cases.get(case.id, {}).values()]
 
-    def make(case: Case, folder: Path) -> Tables:
-        if case.id in result.failures:
-            raise InputError(result.failures[case.id])
-        return _write(result.cases[case.id], digest, case, folder)
-
     digest = fingerprint(result.template)
     _save_template(result.template, output, [], overwrite)
     cases = [Case(each) for each in (*result.cases, *result.failures)]
-    task = Task("correspond", make, surfaces, _TABLE)
+    task = Task("correspond", partial(_write_known, result, digest), surfaces, _TABLE)
     return finish(run_batch(task, cases, output, activity="Writing", overwrite=overwrite))
 
 
@@ -105,6 +106,12 @@ def _save_template(
     with record.writing() as (folder, _):
         for name, surface in template.items():
             write_mesh(surface, folder / f"{name}.ply")
+
+
+def _write_known(result: Correspondence, digest: str, case: Case, folder: Path) -> Tables:
+    if case.id in result.failures:
+        raise InputError(result.failures[case.id])
+    return _write(result.cases[case.id], digest, case, folder)
 
 
 def _make(matcher: Matcher, digest: str, case: Case, folder: Path) -> Tables:

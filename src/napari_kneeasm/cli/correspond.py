@@ -14,6 +14,7 @@ def correspond(
     *inputs: Path,
     output: Output,
     template: Path | None = None,
+    compact: bool = False,
     labels: Labels = None,
     running: Running = Running(),
     options: Options = Options(),
@@ -23,8 +24,10 @@ def correspond(
     Args:
         inputs: Meshes, label files, folders or case tables.
         template: A mesh whose vertex order and faces the results keep; by default the cases' mean.
+        compact: Slide vertices until few modes describe the cohort; they follow anatomy less well.
     """
     with running.keywords() as keywords:
+        keywords["compact"] = compact
         steps = ka.correspond_cohort.steps(
             inputs, output, template=template, numbering=labels, **keywords, **options.changes()
         )

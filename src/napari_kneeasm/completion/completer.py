@@ -30,6 +30,9 @@ from napari_kneeasm.steps import Step, Steps
 _MOST_MODES = 160
 _BENDS = (200.0, 4.0, 5), (50.0, 1.0, 16)  # Unlearned deformations: width and size in mm, count.
 _SOFTENING = [3.0, 2.0, 1.5, 1.0, 1.0, 1.0]  # Of the noise, round by round.
+# The fine shape of one end says less about the other than a few dozen bones suggest. So from
+# this far from what was given (mm), a fit with so many times the noise takes over.
+_FAR, _GUARDED = (10.0, 70.0), 10.0
 _SURFACE_ERROR = 0.3  # mm, of a point drawn from a mesh.
 _SIDES = {"auto": (1, -1), "never": (1,), "always": (-1,)}
 
@@ -136,6 +139,12 @@ class Completer:
 
         pairs = self._pair(fragment, fit)
         surface, gaps = self._finished(fragment, fit, pairs, noise, classic)
+        if not classic:
+            guarded = self._fitter.advance(fit, *equations(pairs, fit, _GUARDED))
+            shares = np.interp(gaps, _FAR, [0, 1])[:, None]
+            surface = surface.with_vertices(
+                surface.vertices + shares * (guarded.vertices - fit.vertices)
+            )
         left = pairs.misfit if classic else noise / 2
         limits = self._uncertainty(fit, precision[np.ix_(free, free)], gaps, left)
         checks = doubts(fit, pairs, lead, precision[np.ix_(free, free)], limits, settings)
@@ -178,7 +187,7 @@ class Completer:
         if not classic:
             weights = pairs.observations(noise, _reach(noise)).weights
             surface = detail.with_detail(surface, pairs, weights)
-        gaps = cKDTree(fragment.points).query(surface.vertices, 1, 0.1, 2, 2 * detail.WIDTH)[0]
+        gaps = cKDTree(fragment.points).query(surface.vertices, 1, 0.1, 2, _FAR[1])[0]
         if fragment.surface is None:
             return surface.with_values(seen=gaps < detail.WIDTH / 3), gaps
         settled = settle(surface, Target(fragment.surface))

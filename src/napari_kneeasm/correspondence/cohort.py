@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from napari_kneeasm.correspondence.caps import without_caps
+from napari_kneeasm.correspondence.groupwise import slid
 from napari_kneeasm.correspondence.master import fewest_vertices
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
@@ -22,7 +23,7 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.meshes import read_mesh
-from napari_kneeasm.runner.cases import run_cases
+from napari_kneeasm.runner.cases import run_all, run_cases
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.settings.surface import SurfaceSettings
 from napari_kneeasm.steps import Job, Step, Steps
@@ -31,7 +32,9 @@ from napari_kneeasm.structures import BONES
 if TYPE_CHECKING:
     import pandas as pd
 
+TemplateSource: TypeAlias = Surface | Mapping[str, Surface] | str | Path | None
 MESH = "bone"  # The structure of a case that is a mesh.
+_COMPACT_CASES = 5
 _TEMPLATE_CASES = 16  # Enough for a mean; more would only cost time and memory.
 
 
@@ -61,7 +64,8 @@ def correspond(
     cohort: CohortSource,
     settings: CorrespondenceSettings | None = None,
     *,
-    template: Surface | Mapping[str, Surface] | str | Path | None = None,
+    template: TemplateSource = None,
+    compact: bool = False,
     executor: Executor | None = None,
     **changes: Any,
 ) -> Steps[Correspondence]:
@@ -72,22 +76,68 @@ def correspond(
         template: A mesh, or a mesh per bone, whose vertex order and faces the results keep.
             One mesh with labels stands for the bone that it fits best. By default, the template
             is the cohort's own mean.
+        compact: Then slide the vertices until few modes describe the cohort, as particle methods
+            do. The model gains, but vertices follow anatomical landmarks less well.
     """
     settings = (settings or CorrespondenceSettings()).changed(**changes)
     cases = read_cohort(cohort, role="labels")
+    template = yield from chosen_template(template, cases, settings, executor)
+    matcher = Matcher(template, settings)
+    work = partial(_match_case, matcher)
+    outcomes = yield from run_cases(work, cases, activity="Warping the template", executor=executor)
+    matches = {each.case.id: each.value for each in outcomes if each.value is not None}
+    if compact:
+        matches |= yield from _compacted(matcher, matches, cases, executor)
+    failures = {each.case.id: str(each.error) for each in outcomes if each.value is None}
+    return Correspondence(template, matches, failures)
+
+
+def chosen_template(
+    template: TemplateSource,
+    cases: Sequence[Case],
+    settings: CorrespondenceSettings,
+    executor: Executor | None,
+) -> Steps[Mapping[str, Surface]]:
+    """A mesh per bone, from what the user gave or else from the cohort."""
+    if template is None:
+        return (yield from cohort_template(cases, settings, executor))
     if isinstance(template, str | Path):
         template = read_mesh(template)
-    if template is None:
-        template = yield from cohort_template(cases, settings, executor)
-    elif isinstance(template, Surface):
-        template = {_name_of(template, cases, settings): template}
-    work = partial(_match_case, Matcher(template, settings))
-    outcomes = yield from run_cases(work, cases, activity="Warping the template", executor=executor)
-    return Correspondence(
-        template,
-        {each.case.id: each.value for each in outcomes if each.value is not None},
-        {each.case.id: str(each.error) for each in outcomes if each.value is None},
+    if isinstance(template, Surface):
+        return {_name_of(template, cases, settings): template}
+    return template
+
+
+def _compacted(
+    matcher: Matcher,
+    matches: Mapping[str, Mapping[str, Match]],
+    cases: Sequence[Case],
+    executor: Executor | None,
+) -> Steps[dict[str, dict[str, Match]]]:
+    """The cases that are not flagged, slid together and then laid on their bones again."""
+    moved = {
+        case: dict(own) for case, own in matches.items() if not any(m.flagged for m in own.values())
+    }
+    if len(moved) < _COMPACT_CASES:
+        raise InputError(f"compacting needs {_COMPACT_CASES} well-fitted cases, not {len(moved)}")
+    for name in matcher.template:
+        owners = [own for own in moved.values() if name in own]
+        surfaces = (yield from slid([own[name] for own in owners])) if owners[1:] else []
+        for own, surface in zip(owners, surfaces, strict=False):
+            own[name] = replace(own[name], surface=surface)
+    cases, work = (
+        [case for case in cases if case.id in moved],
+        partial(_settle_case, matcher, moved),
     )
+    settled = yield from run_all(work, cases, activity="Settling", executor=executor)
+    return {case.id: each for case, each in zip(cases, settled, strict=True)}
+
+
+def _settle_case(
+    matcher: Matcher, moved: Mapping[str, Mapping[str, Match]], case: Case
+) -> dict[str, Match]:
+    bones = case_bones(case)
+    return {name: matcher.again(name, m, bones[name]) for name, m in moved[case.id].items()}
 
 
 def cohort_template(

@@ -46,19 +46,22 @@ class Matcher:
             poses = self._aligners[name].poses(bones[name], mirror=self.settings.mirror, near=near)
             rough = warp.rough(target, poses)
             near = rough.pose if near is None else near
-            match = judge(
-                settle(warp.warp(target, rough), target),
-                target,
-                self._opened[name],
-                mirrored=rough.mirrored,
-                flag_residual=self.settings.flag_residual,
-            )
-            matches[name] = _on_whole(match, self.template[name], self._caps[name])
+            matches[name] = self._settled(name, warp.warp(target, rough), target, rough.mirrored)
         if not matches:
             raise InputError(
                 f"it has {', '.join(bones)}, but the template {', '.join(self.template)}"
             )
         return matches
+
+    def again(self, name: str, match: Match, bone: Surface) -> Match:
+        """`match`, whose vertices have been moved, settled on its `bone` and judged anew."""
+        opened = match.surface.with_faces(~self._caps[name])
+        return self._settled(name, opened, Target(bone), match.mirrored)
+
+    def _settled(self, name: str, warped: Surface, target: Target, mirrored: bool) -> Match:
+        limit, surface = self.settings.flag_residual, settle(warped, target)
+        match = judge(surface, target, self._opened[name], mirrored=mirrored, flag_residual=limit)
+        return _on_whole(match, self.template[name], self._caps[name])
 
 
 def _on_whole(match: Match, template: Surface, caps: np.ndarray) -> Match:

@@ -29,7 +29,7 @@ from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.steps import Job, Steps
 
 _EDGE = 1.5  # mm, of the mesh that is cut.
-_FOLDS = 10
+_FOLDS = 30
 
 
 @Job

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from magicgui.widgets import Widget
+from magicgui.widgets import CheckBox, Widget
 from napari.layers import Surface as SurfaceLayer
 
 from napari_kneeasm.batch.correspond import save_correspondence
@@ -54,6 +54,9 @@ class CorrespondencePanel(Panel):
         self.template = TemplateChooser(self.scene, "template")
         self.template.tooltip = "Or any open Surface layer, whose vertex order the results keep."
         self.form = SettingsForm(self, CorrespondenceSettings())
+        self.compact = CheckBox(
+            text="compact", tooltip="Fewer modes, but vertices follow anatomy less well."
+        )
         self.start = self.action("Warp the template", self._start, missing=self.cohort.missing)
         self.table = ResultTable(lambda row: self.attempt(partial(self._read_case, row["case"])))
         self.colouring = ColourChooser(self.scene)
@@ -66,12 +69,13 @@ class CorrespondencePanel(Panel):
         colouring = fields(self.colouring)
         self._outcome = column(self.table, colouring, self.close_case, self.save)
         self._outcome.hide()
-        inputs = [self.cohort, fields(self.template), self.form]
+        inputs = [self.cohort, fields(self.template), self.compact, self.form]
         return [*inputs, self.start, self.status, self._outcome]
 
     def _start(self) -> None:
         settings = self.form.settings()
-        steps = _correspond(self.cohort.reader(), settings, self.template.template())
+        template = self.template.template()
+        steps = _correspond(self.cohort.reader(), settings, template, self.compact.value)
         self.run(steps, lambda outcome: self._present(*outcome, settings))
 
     def _present(
@@ -138,10 +142,13 @@ def _save_all(result: Correspondence, folder: Path, overwrite: bool) -> None:
 
 
 def _correspond(
-    read: Callable[[], list[Case]], settings: CorrespondenceSettings, template: Template
+    read: Callable[[], list[Case]],
+    settings: CorrespondenceSettings,
+    template: Template,
+    compact: bool,
 ) -> Steps[tuple[list[Case], Correspondence]]:
     yield Step("Listing the cases")
     cases = read()
     mesh, bone = template
     named = {bone: mesh} if mesh and bone and cases[0].labels is not None else mesh
-    return cases, (yield from correspond.steps(cases, settings, template=named))
+    return cases, (yield from correspond.steps(cases, settings, template=named, compact=compact))

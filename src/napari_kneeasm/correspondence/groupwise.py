@@ -1,0 +1,45 @@
+"""Slide a cohort's vertices along their bones until few modes describe them all.
+
+Each round descends the entropy of the cohort's Gaussian: every shape's scores are shrunk, the
+minor modes' most, and the result is put back on that bone's surface.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_kneeasm.correspondence.match import Match
+from napari_kneeasm.geometry.closest import SurfaceIndex
+from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import affine, apply
+from napari_kneeasm.shape.pca import principal_axes
+from napari_kneeasm.shape.procrustes import best_similarity
+from napari_kneeasm.steps import Step, Steps
+
+_ROUNDS = 8
+_HALVED = 0.015  # A mode with this share of the variance is shrunk by half each round.
+
+
+def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
+    """The surfaces of one bone's matches, after sliding."""
+    indexes = [SurfaceIndex(each.surface) for each in matches]
+    sides = [affine(np.diag([-1 if each.mirrored else 1, 1, 1])) for each in matches]
+    shapes, seen = [m.surface.vertices for m in matches], np.array([m.seen for m in matches])
+    importance = seen.mean(axis=0) ** 4  # So that the shafts' cuts steer nothing.
+    mean = apply(sides[0], shapes[0])
+    for done in range(_ROUNDS):
+        yield Step("Sliding toward fewer modes", done, _ROUNDS)
+        moves = [
+            best_similarity(apply(side, shape), mean, importance * shown, scale=False) @ side
+            for side, shape, shown in zip(sides, shapes, seen, strict=True)
+        ]
+        aligned = np.array([apply(*each) for each in zip(moves, shapes, strict=True)])
+        mean = aligned.mean(axis=0)
+        weighted = (aligned - mean) * importance[:, None]
+        mixtures, squares = principal_axes(weighted.reshape(len(shapes), -1))
+        shrinking = mixtures.T * (squares / (squares + _HALVED * squares.sum())) @ mixtures
+        for i, goal in enumerate(mean + np.tensordot(shrinking, aligned - mean, 1)):
+            goal = apply(np.linalg.inv(moves[i]), goal)
+            closest = indexes[i].closest(goal)
+            shapes[i] = np.where(closest.on_border[:, None], goal, closest.points)
+    return [m.surface.with_vertices(shape) for m, shape in zip(matches, shapes, strict=True)]
