@@ -5,15 +5,19 @@ import pandas as pd
 from real_scans import arguments, heading, real_cases, row, t1_cases
 
 import napari_kneeasm as ka
+from napari_kneeasm.segmentation.examples import Memory
 
 LEFT_KNEES = ("04", "08")
 BONES = ["femur", "tibia", "patella"]
+# Each knee is scored by a model of the knees that follow it; "halves" needs only two models.
+SINGLES, HALVES = [[i] for i in range(7)], [[0, 1, 2], [3, 4, 5, 6]]
 TRAININGS = {
-    "six": (6, {}),
-    "three": (3, {}),
-    "one": (1, {}),
-    "scratch": (6, {"base": "scratch"}),
-    "profiles": (6, {"cost": "profiles"}),
+    "six": (SINGLES, 6, {}),
+    "three": (SINGLES, 3, {}),
+    "one": (SINGLES, 1, {}),
+    "profiles": (SINGLES, 6, {"cost": "profiles"}),
+    "halves": (HALVES, 4, {}),
+    "halves-scratch": (HALVES, 4, {"base": "scratch"}),
 }
 
 
@@ -60,8 +64,12 @@ if __name__ == "__main__":
     )
     if "starter" in options.only:
         summary("untrained, marrow", [scored(case, starter, boundary="marrow") for case in cases])
+    memory = Memory()
     for name in (each for each in options.only if each in TRAININGS):
-        count, settings = TRAININGS[name]
-        # Each knee is scored by a model of the `count` knees that follow it.
-        folds = [(case, list(np.roll(cases, -1 - i)[:count])) for i, case in enumerate(cases)]
-        summary(name, [scored(case, ka.train(others, **settings)) for case, others in folds])
+        (folds, count, settings), tables = TRAININGS[name], []
+        for fold in folds:
+            following = np.roll(np.arange(len(cases)), -1 - fold[-1])
+            others = [cases[i] for i in following if i not in fold][:count]
+            model = ka.train(others, memory=memory, **settings)
+            tables += [scored(cases[i], model) for i in fold]
+        summary(name, tables)

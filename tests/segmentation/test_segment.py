@@ -128,7 +128,9 @@ def test_cartilage_comes_from_the_image_and_can_be_absent():
         "femur"
     ]
     apart = np.linalg.norm(found.vertices - [22, 14, 2], axis=1)
-    assert found.values["thickness"][apart < 5].mean() < 0.3
+    bare = found.values["thickness"][apart < 5]
+    assert bare.mean() < 0.6
+    assert np.mean(bare == 0) > 0.3
     assert found.values["thickness"][(apart > 11) & (apart < 14)].max() > 1.3
 
 

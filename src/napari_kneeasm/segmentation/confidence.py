@@ -19,7 +19,7 @@ from napari_kneeasm.structures import CARTILAGE_OF
 
 _OK = 0.5  # The least confidence of a usable fit.
 _FOUND = 0.03  # With less support than this, there is no fit to review.
-_MOST_DOUBT = 0.33  # A thickness's sd, as a share of the usual thickness there.
+_MOST_DOUBT = 0.35  # A thickness's sd, as a share of the usual thickness there.
 _JOINT = 45.0  # mm up and down.
 
 
