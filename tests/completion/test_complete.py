@@ -72,7 +72,7 @@ def test_points_are_fitted_and_only_the_default_goes_beyond_the_modes(bones, mod
     )
     assert default.status == classic.status == "ok"
     assert 1.3 * score(default, truth).rmse() < score(classic, truth).rmse() < 0.7
-    assert not classic.fit.coefficients[len(model.shape.modes) :].any()
+    assert len(classic.fit.coefficients) == len(model.shape.modes)
     bounded = ka.complete(some(truth, 400), model, fitter="classic", mode_bound=0.5)
     assert np.abs(bounded.fit.scores).max() == 0.5
 
@@ -84,6 +84,12 @@ def test_one_more_click_needs_no_search_and_a_stray_one_does_no_harm(bones, mode
     more = np.vstack([points, points[0] + 20 * truth.normals[0]])
     assert len(list(ka.complete.steps(more, model, previous=first))) == 1
     assert score(ka.complete(more, model, previous=first), truth).rmse() < 0.4
+    assert (
+        score(
+            ka.complete(points + 80, model, previous=first), truth.transformed(affine(shift=80))
+        ).rmse()
+        < 0.4
+    )
 
 
 def test_zones_and_landmarks_limit_what_points_match(bones, model):
@@ -105,11 +111,13 @@ def test_what_cannot_be_trusted_asks_for_review(bones, model):
         ka.complete(ka.load_model().shape.bones["patella"], model),
         ka.complete(some(ka.load_model().shape.bones["tibia"], 60), model),
         ka.complete(shaft, model),
+        ka.complete(ka.load_model().shape.bones["tibia"], model, fitter="classic"),
+        ka.complete(np.outer(np.arange(50), [1, 2, 0]), model),
         ka.complete(some(truth, 15), model),
         ka.complete(bones.top(truth), model, mirroring="always", review_misfit=0.5),
         ka.complete(truth, model, measurements={"length": 400}),
     ]
-    assert [(each.status, each.confidence < 0.5) for each in doubtful] == [("review", True)] * 6
+    assert [(each.status, each.confidence < 0.5) for each in doubtful] == [("review", True)] * 8
 
 
 def test_bad_input_is_refused_by_name(bones, model):

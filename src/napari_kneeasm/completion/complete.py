@@ -52,12 +52,20 @@ def complete(
     """
     settings = (settings or CompletionSettings()).changed(**changes)
     model, results = load_model(model), []
-    for name, fragment in _candidates(fragments_of(source), model, structure).items():
-        if previous and previous.structure != name and not (structure or previous.notes):
-            continue
+    candidates = _candidates(fragments_of(source), model, structure)
+    if previous and not previous.notes and previous.structure in candidates:
+        candidates = {previous.structure: candidates[previous.structure]}
+    for name, fragment in candidates.items():
         own = completer(model, name)
         results.append((yield from own.steps(fragment, settings, measurements, previous)))
-    return min(results, key=lambda each: (each.status != "ok", each.misfit))
+    best = min(results, key=lambda each: (each.status != "ok", each.misfit))
+    if previous and best.notes and not previous.notes:  # The change was not small after all.
+        return (
+            yield from complete.steps(
+                source, model, settings, structure=structure, measurements=measurements
+            )
+        )
+    return best
 
 
 @lru_cache(maxsize=6)

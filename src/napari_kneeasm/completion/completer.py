@@ -113,41 +113,37 @@ class Completer:
         noise = settings.point_error if fragment.surface is None else _SURFACE_ERROR
         shared = detail.covariance(fragment.points, fragment.points)
         equations = partial(self._equations, known, shared, noise)
-        if (
-            previous
-            and previous.fit.fitter is self._fitter
-            and previous.settings == settings
-            and not (classic or previous.notes)
-        ):
-            fit, lead, softening = previous.fit, np.inf, _SOFTENING[-1:]
+        if previous and not classic and self._can_resume(previous, settings):
+            placed, lead, softening = previous.fit, np.inf, _SOFTENING[-1:]
         else:
             yield Step("Placing the bone")
-            fit, lead = self._place(fragment, _SIDES[settings.mirroring])
+            placed, lead = self._place(fragment, _SIDES[settings.mirroring])
             softening = _SOFTENING
-        if classic:
-            start = self._learned.start(fit.pose)
-            for fit in classic_fits(start, partial(self._pair, fragment), settings.mode_bound):
-                yield Step("Fitting", state=fit)
-            fit = self._fitter.continuing(fit)
-            precision, _, free = equations(self._pair(fragment, fit), fit, 1)
-        else:
-            fit = self._fitter.continuing(fit) if fit.fitter is not self._fitter else fit
-            for done, softer in enumerate(softening, 1):
-                precision, gradient, free = equations(self._pair(fragment, fit), fit, softer)
-                fit = self._fitter.advance(fit, precision, gradient, free)
-                yield Step("Fitting", done, len(softening), fit)
+        fit = placed if placed.fitter is self._fitter else self._fitter.continuing(placed)
+        for done, softer in enumerate(softening, 1):
+            precision, gradient, free = equations(self._pair(fragment, fit), fit, softer)
+            fit = self._fitter.advance(fit, precision, gradient, free)
+            yield Step("Fitting", done, len(softening), fit)
+        pairs, precision = self._pair(fragment, fit), precision[np.ix_(free, free)]
 
-        pairs = self._pair(fragment, fit)
-        surface, gaps = self._finished(fragment, fit, pairs, noise, classic)
-        if not classic:
+        # The posterior judges the classic fit too, which has no prior and can mimic another bone.
+        shown, error = fit, noise / 2
+        if classic:
+            pair = partial(self._pair, fragment)
+            for shown in classic_fits(self._learned.start(placed.pose), pair, settings.mode_bound):
+                yield Step("Fitting the classic way", state=shown)
+            surface, gaps = _marked_seen(shown.surfaces[self.structure], fragment, settled=False)
+            error = pair(shown).misfit
+        else:
+            weights = pairs.observations(noise, _reach(noise)).weights
+            surface = detail.with_detail(fit.surfaces[self.structure], pairs, weights)
+            surface, gaps = _marked_seen(surface, fragment, settled=True)
+        if not classic and "length" not in known:  # Two fits' ends would not be that far apart.
             guarded = self._fitter.advance(fit, *equations(pairs, fit, _GUARDED))
-            shares = np.interp(gaps, _FAR, [0, 1])[:, None]
-            surface = surface.with_vertices(
-                surface.vertices + shares * (guarded.vertices - fit.vertices)
-            )
-        left = pairs.misfit if classic else noise / 2
-        limits = self._uncertainty(fit, precision[np.ix_(free, free)], gaps, left)
-        checks = doubts(fit, pairs, lead, precision[np.ix_(free, free)], limits, settings)
+            shifts = np.interp(gaps, _FAR, [0, 1])[:, None] * (guarded.vertices - fit.vertices)
+            surface = surface.with_vertices(surface.vertices + shifts)
+        limits = self._uncertainty(fit, precision, gaps, error)
+        checks = doubts(fit, pairs, lead, precision, limits, settings)
         return Completion(
             self.structure,
             self.annotations.marked(surface.with_values(**limits)),
@@ -158,7 +154,7 @@ class Completer:
             tuple(note for ratio, note in checks if ratio > 1),
             tuple(known),
             settings,
-            fit,
+            shown,
         )
 
     def _equations(
@@ -179,20 +175,9 @@ class Completer:
             gradient[free] += slopes * miss
         return precision, gradient, free
 
-    def _finished(
-        self, fragment: Fragment, fit: Fit, pairs: Pairs, noise: float, classic: bool
-    ) -> tuple[Surface, np.ndarray]:
-        """The surface with its detail, and each vertex's distance from what was given."""
-        surface = fit.surfaces[self.structure]
-        if not classic:
-            weights = pairs.observations(noise, _reach(noise)).weights
-            surface = detail.with_detail(surface, pairs, weights)
-        gaps = cKDTree(fragment.points).query(surface.vertices, 1, 0.1, 2, _FAR[1])[0]
-        if fragment.surface is None:
-            return surface.with_values(seen=gaps < detail.WIDTH / 3), gaps
-        settled = settle(surface, Target(fragment.surface))
-        seen = settled.values["seen"]
-        return (surface if classic else settled).with_values(seen=seen), np.where(seen, 0, gaps)
+    def _can_resume(self, previous: Completion, settings: CompletionSettings) -> bool:
+        own = previous.fit.fitter is self._fitter
+        return own and previous.settings == settings and not previous.notes
 
     def _check_size(self, fragment: Fragment) -> None:
         own, whole = (
@@ -204,6 +189,18 @@ class Completer:
                 f"it is {own:.3g} across and the model's {self.structure} {whole:.3g}; "
                 "are both in millimetres?"
             )
+
+
+def _marked_seen(
+    surface: Surface, fragment: Fragment, *, settled: bool
+) -> tuple[Surface, np.ndarray]:
+    """With the value `seen`, and by choice laid on a given mesh; and its gaps to the input."""
+    gaps = cKDTree(fragment.points).query(surface.vertices, distance_upper_bound=_FAR[1])[0]
+    if fragment.surface is None:
+        return surface.with_values(seen=gaps < detail.WIDTH / 3), gaps
+    laid = settle(surface, Target(fragment.surface))
+    seen = laid.values["seen"]
+    return (laid if settled else surface).with_values(seen=seen), np.where(seen, 0, gaps)
 
 
 def _reach(noise: float) -> float:

@@ -33,7 +33,7 @@ def doubts(
     return [
         (pairs.misfit / misfit, f"The model stays {pairs.misfit:.1f} mm from it: is it this bone?"),
         (
-            oddness / _ODDNESS * (settings.fitter != "classic"),  # Which has no prior to strain.
+            oddness / _ODDNESS,
             "It needs a very unusual shape: check the bone, its zones and the measurements.",
         ),
         (abs(np.log(scale)) / _SIZE, f"It is {scale:.2f} times the model's size."),

@@ -33,7 +33,7 @@ from napari_kneeasm.plugin.widgets.choosers import LayerChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.colouring import AMOUNTS
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
-from napari_kneeasm.plugin.widgets.parts import Choices, combo, fields
+from napari_kneeasm.plugin.widgets.parts import Choices, Fold, column, combo, fields, row
 from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.settings.completion import CompletionSettings
 
@@ -71,8 +71,8 @@ class CompletionPanel(Panel):
         self.scene.viewer.dims.events.ndisplay.connect(self._suit_display)
         self._on_source()
         inputs = fields(self.source, self.model, self.bone, self.zone, self.known)
-        choices = [self.click, self.follow, self.whole, self.form]
-        return [inputs, *choices, self.start, self.status, self.save]
+        more = Fold("Options", column(self.follow, self.whole, self.form))
+        return [inputs, row(self.click, self.start), self.status, more, self.save]
 
     def _bones(self) -> Choices:
         return [("automatic", ""), *((name, name) for name in self.model.model().shape.bones)]
@@ -176,7 +176,6 @@ class CompletionPanel(Panel):
         trim = frame is not NO_SCAN and not self.whole.value
         part = surface_layer(result.surface, f"completed {self._case}", frame, trim=trim)
         part[1]["metadata"][_RESULT] = True
-        part[1]["opacity"] = 0.8
         layer = self.scene.show(_key(source), {"bone": part})["bone"]
         layer.vertex_values = layer.features["uncertainty"].to_numpy(float)
         if layer.colormap.name != AMOUNTS.name:

@@ -65,6 +65,7 @@ class ZonesPanel(Panel):
         parts = {"mean": surface_layer(mean, "model", NO_SCAN)}
         if places := marks.positions(mean):
             style: dict[str, Any] = {"size": 4, "face_color": "red", "text": "name"}
+            style["blending"] = "translucent_no_depth"
             style["features"] = {"name": list(places)}
             parts["marks"] = points_layer(
                 np.array([*places.values()]), "landmarks", NO_SCAN, **style
