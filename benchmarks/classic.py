@@ -32,14 +32,16 @@ VARIANTS = [
 
 
 def accuracy(data):
-    trials = [Trial().changed(preset="classic", **each) for each in VARIANTS]
+    trials = [Trial().changed(preset="classic", labelled_rows=True, **each) for each in VARIANTS]
     tables = finish(Experiment(t1_cases(data)).run(trials))
     bones = ("femur", "tibia", "patella")
-    heading("T1, leave-one-out", *(f"{b} {s}" for b in bones for s in ("Dice", "AvgD, mm")))
+    titles = (f"{bone} {score}" for bone in bones for score in ("Dice", "AvgD, mm"))
+    heading("T1, leave-one-out", *titles, "tibia Dice, labelled rows")
     for changes, table in zip(VARIANTS, tables, strict=True):
         means = table.groupby("structure")[["dice", "avgd_mm"]].mean().loc[list(bones)]
         name = ", ".join(f"{key} = {value}" for key, value in changes.items())
-        row(name or "classic preset", *means.to_numpy().ravel())
+        rows = table.dice_labelled_rows[table.structure == "tibia"].mean()
+        row(name or "classic preset", *means.to_numpy().ravel(), rows)
 
 
 def timed(function, *args, **keywords):

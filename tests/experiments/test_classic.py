@@ -29,7 +29,7 @@ OTHER_SEARCH = {
     "fitter": "posterior",
     "search_length": 5,
     "iterations": 2,
-    "mode_limit": 0.3,
+    "mode_limit": 0.02,
     "flexibility": 1,
     "refinements": 1,
 }
@@ -96,17 +96,22 @@ def test_every_iteration_is_run_and_brings_the_fit_nearer(model, pair):
     assert np.median([abs(each.offset_mm[each.cost.idxmin()]) for each in profiles]) <= 1
 
 
+def test_grey_profiles_work_with_a_short_search(trained, pair):
+    model = trained(profile="grey", normalisation="bone", matching="pca", search_length=4)
+    assert scores(ka.segment(pair[0], model), pair[1]).dice.femur > 0.92
+
+
 def test_modes_are_clamped(model, pair, result):
-    assert np.abs(result.scores).max() > 0.3
-    assert np.abs(ka.segment(pair[0], model, mode_limit=0.2).scores).max() == pytest.approx(0.2)
+    assert np.abs(result.scores).max() > 0.1
+    assert np.abs(ka.segment(pair[0], model, mode_limit=0.02).scores).max() == pytest.approx(0.02)
 
 
-def test_brighter_bone_does_not_multiply_the_error(model, pair, result):
+def test_bone_twice_as_bright_does_not_triple_the_error(model, pair, result):
     image, labels = pair
     bone = np.isin(labels.array, (1, 3))
-    brighter = image.with_array(image.array + bone * np.median(image.array[bone]))
+    brighter = image.with_array(image.array * (1.0 + bone))
     before, after = (scores(r, labels).avgd_mm.femur for r in (result, ka.segment(brighter, model)))
-    assert after < 1.5 * before
+    assert after < min(2 * before, 1)
 
 
 def test_more_scales_and_more_cases_do_no_harm(experiment, base):

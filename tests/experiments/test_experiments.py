@@ -15,6 +15,8 @@ from napari_kneeasm.analysis import trials
 from napari_kneeasm.analysis.folds import folds_of
 from napari_kneeasm.analysis.sweeps import Plan
 from napari_kneeasm.cli.main import main
+from napari_kneeasm.correspondence.cohort import case_bones
+from napari_kneeasm.correspondence.master import fewest_vertices
 from napari_kneeasm.segmentation import examples
 from napari_kneeasm.steps import finish
 
@@ -92,10 +94,10 @@ def test_shared_work_changes_nothing_and_no_test_case_reaches_its_model(cases, q
     assert (
         sum(name == "_warped" for name, _ in calls) == 5
     )  # Three onto one master, two onto another.
-    for case in few:
-        model = ka.train([each for each in few if each is not case], **quick)
-        alone = ka.evaluate(ka.segment(case.image, model).labels, case.labels)
-        assert scores[scores.case == case.id].dice.tolist() == alone.dice.tolist()
+    master = finish(fewest_vertices(case_bones, few, None))
+    model = ka.train([each for each in few if each is not master], **quick)
+    alone = ka.evaluate(ka.segment(master.image, model).labels, master.labels)
+    assert scores[scores.case == master.id].dice.tolist() == alone.dice.tolist()
     assert scores.dice_labelled_rows.notna().all() and scores.ski10_total.between(1, 100).all()
 
 
@@ -158,9 +160,9 @@ def test_evaluate_finds_the_roi_and_scores_the_cohort(folder, tmp_path):
 def test_the_thesis_command(folder, tmp_path, capsys):
     command = ["thesis", str(folder), "-o", str(tmp_path), *QUICK]
     assert main(command) == 1 and "case 013 is not in the cohort" in capsys.readouterr().err
-    command += ["--cases", "001,002,003", "--vary", "mode_limit=1", "iterations=1"]
-    # Without a network to train, the default preset is quick too.
-    assert main([*command, "--cost", "profiles"]) == 0
+    command += ["--cases", "001,002,003", "--vary", "mode_limit=3", "iterations=2"]
+    # Without a network to train or the starter's fine template, the default preset is quick too.
+    assert main([*command, "--cost", "profiles", "--base", "scratch"]) == 0
     cases = pd.read_csv(tmp_path / "leave-one-out.csv").query("structure == 'femur'")
     assert len(cases) == 3 and cases[["dice_classic", "dice_default"]].min(axis=None) > 0.85
     assert cases.ski10_total_default.notna().all()

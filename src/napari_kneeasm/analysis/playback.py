@@ -95,7 +95,7 @@ class Playback:
             axes.plot(profile["offset_mm"], profile[name], ".-")
             axes.axvline(0, color=COLOURS.get(bone, "grey"))
             axes.set_ylabel(name)
-        axes.set_xlabel(f"mm outward from {bone} vertex {vertex}, at iteration {frame}")
+        axes.set_xlabel(f"mm out of {bone} vertex {vertex}")
         return figure
 
 

@@ -45,7 +45,7 @@ class Plan:
     changes: Sequence[Mapping[str, Any]]
 
     @classmethod
-    def of(cls, vary: Vary, base: Trial, **changes: Any) -> "Plan":
+    def of(cls, vary: Vary, base: Trial, /, **changes: Any) -> "Plan":
         *others, settings = split_changes(with_preset(changes), *base, SweepSettings())
         base = Trial(*others)
         if settings.objective == "ski10_score":

@@ -28,8 +28,11 @@ def classic_step(search: Search, fit: Fit, vertices: slice, level: int, modes: i
     """One iteration, in which each bone's first `modes` modes are free."""
     rows, evidence = search.look(fit, np.arange(len(fit.vertices))[vertices], level)
     normals, limit = fit.normals[rows], search.settings.mode_limit
-    goals = fit.vertices[rows] + _cheapest(evidence.boundary)[:, None] * normals
-    observations = Observations.at(rows, goals, np.ones(len(rows)))
+    offsets, places = _cheapest(evidence.boundary), evidence.boundary.values
+    # Where bone looks unfamiliar, best profiles lie anywhere; at full weight they shrink the fit.
+    usual = max(np.median(np.abs(offsets)) if len(rows) else 0, places[1] - places[0])
+    weights = 1 / (1 + (offsets / (2 * usual)) ** 2) ** 2
+    observations = Observations.at(rows, fit.vertices[rows] + offsets[:, None] * normals, weights)
     fit = fit.fitter.solve(observations, fit, Freedom(modes))
     if np.abs(fit.coefficients).max(initial=0) <= limit:
         return fit
