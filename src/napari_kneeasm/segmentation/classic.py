@@ -32,7 +32,8 @@ def classic_step(search: Search, fit: Fit, vertices: slice, level: int, modes: i
     # Where bone looks unfamiliar, best profiles lie anywhere; at full weight they shrink the fit.
     usual = max(np.median(np.abs(offsets)) if len(rows) else 0, places[1] - places[0])
     weights = 1 / (1 + (offsets / (2 * usual)) ** 2) ** 2
-    observations = Observations.at(rows, fit.vertices[rows] + offsets[:, None] * normals, weights)
+    goals = fit.vertices[rows] + offsets[:, None] * normals
+    observations = Observations(rows, goals, normals, weights)
     fit = fit.fitter.solve(observations, fit, Freedom(modes))
     if np.abs(fit.coefficients).max(initial=0) <= limit:
         return fit

@@ -13,6 +13,7 @@ from napari_kneeasm.appearance.lessons import Lesson, lessons
 from napari_kneeasm.appearance.patches import place_codes
 from napari_kneeasm.appearance.profiles import Sampled, grey_profiles, steps_of
 from napari_kneeasm.correspondence.cohort import case_bones, label_bones
+from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.template import stacked
 from napari_kneeasm.errors import InputError
@@ -29,6 +30,7 @@ from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Steps
 
 _UNUSABLE = 3  # Times the residual at which a case is flagged.
+_OTHER_BONE = 0.2  # Distortion. Real knees have up to 0.14, and swapped bones 0.22 or more.
 _PROBES_PER_CASE, _MOST_PROBES = 10_000, 200_000
 _AFTER_SAMPLING = ("keep_size", "variance_kept", "learning_steps", "profile", "matching")
 _REMEMBERED = 3  # Templates per case.
@@ -146,6 +148,8 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
                 f"its {name} lies {match.residual:.1f} mm from the best fit of the template; "
                 "check the labels' numbering and spacing"
             )
+        if matcher.settings.method == "kernel":
+            check_bone(name, match)
         if labels is not None:
             own = labelled_thickness(labels, name, match.surface)
             thickness[template.spans[name]] = np.where(match.seen, own, np.nan)
@@ -153,6 +157,15 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
     side = np.array([-1 if next(iter(matches.values())).mirrored else 1, 1, 1])
     centre = labels.corners.mean(axis=0) if labels else np.zeros(3)
     return Example(shape, seen, thickness, flagged, side, centre)
+
+
+def check_bone(name: str, match: Match) -> None:
+    """Any bone can be forced onto another, but the default method must stretch it far to do so."""
+    if name in ("femur", "tibia") and match.distortion > _OTHER_BONE:
+        raise InputError(
+            f"what is labelled {name} is not shaped like one; "
+            "check the labels' numbering and spacing"
+        )
 
 
 def _on_surface(template: ShapeModel, example: Example, image: Volume) -> Probes:

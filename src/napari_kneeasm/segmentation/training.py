@@ -23,7 +23,7 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.segmentation.cartilage import CartilageModel, learn_cartilage
-from napari_kneeasm.segmentation.examples import Example, Memory, examples_of
+from napari_kneeasm.segmentation.examples import Example, Memory, check_bone, examples_of
 from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.teaching import from_images, from_simulation
@@ -138,6 +138,7 @@ def _standardised(
     name, bone = next(iter(template.items()))
     guide = load_model().shape.bones[name]
     match = Matcher({name: guide}, CorrespondenceSettings())({name: bone})[name]
+    check_bone(name, match)
     side = affine(np.diag([-1 if match.mirrored else 1, 1, 1]))
     own = match.surface.transformed(side).vertices
     move = best_similarity(own, guide.vertices, match.seen * guide.vertex_areas, scale=False) @ side
