@@ -1,7 +1,7 @@
 """The figures of measuring, correcting, shape statistics and review.
 
 Times are CPU seconds, except those of the viewer. The part `pymskt` needs --pymskt, the Python of
-an environment with `pip install mskt`; the part `viewer` needs a display.
+an environment with `pip install mskt nibabel`; the part `viewer` needs a display.
 """
 
 import argparse
@@ -111,14 +111,32 @@ def poses(options):
 def pymskt(options):
     if not options.pymskt:
         return print("\npymskt is skipped: pass --pymskt")
+    path, result = options.work / "femur.nrrd", options.work / "pymskt.npz"
+
+    def by_pymskt(labels):
+        ka.write_volume(labels, path)
+        peer = [options.pymskt, Path(__file__).with_name("pymskt_peer.py"), path, result]
+        subprocess.run(peer, check=True, capture_output=True)
+        return dict(np.load(result))
+
+    spacing = np.array([0.7, 0.365, 0.365])
+    radii = np.linalg.norm(np.moveaxis(np.indices((70, 130, 130)), 0, -1) * spacing - 23.6, axis=-1)
+    array = np.select([radii < 18, radii < 20], [1, 2]).astype(np.uint8)
+    array[:, :, :50] %= 2  # pymskt drops the inner wall of a closed shell.
+    ball = ka.Volume(array, affine(np.diag(spacing)))
+    bone = mask_surface(ball.with_array(array == 1), ka.SurfaceSettings(edge_length=2))
+    ours, theirs = with_thickness(ball, "femur", bone), by_pymskt(ball)
+    hit = (theirs["vertices"][:, 2] > 23.6) & (theirs["thickness"] > 0)
+    means = {
+        "ours": ours.values["thickness"][ours.vertices[:, 2] > 23.6].mean(),
+        "pymskt": theirs["thickness"][hit].mean(),
+    }
+    show("A spherical shell of 2 mm at these knees' spacing", [means])
+
     rows = []
     for case in KNEES:
         labels = oai(options, case)
-        path, result = options.work / f"femur-{case}.nrrd", options.work / f"pymskt-{case}.npz"
-        ka.write_volume(labels.with_array(labels.array * (labels.array <= 2)), path)
-        peer = [options.pymskt, Path(__file__).with_name("pymskt_peer.py"), path, result]
-        subprocess.run(peer, check=True, capture_output=True)
-        theirs = np.load(result)
+        theirs = by_pymskt(labels.with_array(labels.array * (labels.array <= 2)))
         ka.measure(labels)  # Warm.
         ours, seconds = timed(ka.measure, path)
         bone, mesh = ours.surfaces["femur"], ka.Surface(theirs["vertices"], theirs["faces"])

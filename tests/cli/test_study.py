@@ -46,7 +46,9 @@ def study(tmp_path_factory):
     assert run("measure", results, "-o", output, "--scans", scans, "--cases", "a1,d") == 0
     edits = "--correct", "a1", output / "click.csv", "--boundary", "cartilage", "--bone", "patella"
     assert run("review", results, "--scans", scans, "--accept", "a0", "--reject", "d", *edits) == 0
-    assert run("change", results, "-o", output) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("napari_kneeasm.batch.change._FEWEST_REPEATS", 2)  # For speed.
+        assert run("change", results, "-o", output) == 0
     return results, output
 
 

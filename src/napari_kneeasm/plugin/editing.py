@@ -23,6 +23,7 @@ class Editor:
 
     def __init__(self, layer: Labels, save: Callable[[Volume], object]) -> None:
         self.layer, self._save, self._frame = layer, save, layer.metadata[FRAME]
+        self.touched = False
         self._clicks: list[np.ndarray] = []
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future | None = None
@@ -82,6 +83,7 @@ class Editor:
             self.save_changes()
 
     def _on_paint(self) -> None:
+        self.touched = True
         self.save_changes()
         self._soon()  # Some tools announce a change before they make it.
 

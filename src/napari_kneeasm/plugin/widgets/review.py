@@ -129,7 +129,8 @@ class ReviewPanel(Panel):
     def _leave(self) -> None:
         if self.editor:
             self.editor.close()
-            if self.editor.layer in self.layers:  # Its edits are saved, and its history must go.
+            # Reusing a layer is faster, but this one's history must not reach the next case.
+            if self.editor.touched and self.editor.layer in self.layers:
                 self.layers.remove(self.editor.layer)
         self.editor = None
         for of_that_case in (SURFACES, VOLUME):
@@ -153,6 +154,7 @@ class ReviewPanel(Panel):
                 layer.mouse_drag_callbacks.append(self._on_mouse)
             for key, function in self._keys.items():
                 layer.bind_key(key, partial(self._on_key, function), overwrite=True)
+        self.layers.move(self.layers.index(labels), len(self.layers))
         labels.contour = int("scan" in layers)
         self.editor = Editor(labels, partial(self.review.save, self.case))
         self.editor.saved.connect(self._on_saved)
