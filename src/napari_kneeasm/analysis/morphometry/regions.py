@@ -1,6 +1,6 @@
 """Cartilage regions by geometric rules on a mean right knee, where medial is +x.
 
-The rules follow Wirth and Eckstein's division of the tibia and the weight-bearing femur.
+The rules divide the tibia and the weight-bearing femur as osteoarthritis studies do.
 """
 
 from collections.abc import Iterator
