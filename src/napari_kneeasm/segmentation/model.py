@@ -194,9 +194,7 @@ def _shape(part: str, parts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
         name: Surface(arrays[f"{part}.{index}.vertices"], arrays[f"{part}.{index}.faces"])
         for index, name in enumerate(parts[part]["bones"])
     }
-    numbers = {
-        name: kind(parts[part][name]) for name, kind in _NUMBERS.items() if name in parts[part]
-    }
+    numbers = {name: kind(parts[part][name]) for name, kind in _NUMBERS.items()}
     return ShapeModel(bones, arrays[f"{part}.modes"], arrays[f"{part}.variances"], **numbers)
 
 

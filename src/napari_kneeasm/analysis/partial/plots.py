@@ -1,6 +1,7 @@
 """Pictures of the experiments on partial bones. No display is needed."""
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_kneeasm.analysis.partial.folds import WITHOUT, fold_summary
@@ -25,7 +26,9 @@ def cut_plot(table: pd.DataFrame) -> Figure:
             lengths, errors = steps.length_mm.mean(), steps[f"{part}_rmse_mm"]
             axes.plot(lengths, errors.mean(), marker=".", label=given)
             axes.fill_between(lengths, errors.quantile(0.25), errors.quantile(0.75), alpha=0.15)
-        axes.set(xlabel="length kept (mm)", ylabel="RMSE (mm)", title=part.title(), ylim=(0, None))
+        axes.set(
+            xlabel="length kept (mm)", ylabel="RMSE (mm)", title=part.title(), ylim=_from_zero(axes)
+        )
     axes.legend(title="also given")
     return figure
 
@@ -44,7 +47,10 @@ def fold_plot(table: pd.DataFrame) -> Figure:
         for filling, rows in summary[~without].groupby("filling", sort=False):
             axes.plot(rows.folds, rows[name], marker="o", label=filling)
         axes.set(
-            xlabel="folds", ylabel=label, xticks=summary[~without].folds.unique(), ylim=(0, None)
+            xlabel="folds",
+            ylabel=label,
+            xticks=summary[~without].folds.unique(),
+            ylim=_from_zero(axes),
         )
     errors.legend()
     before = rmse[(table.filling == WITHOUT).to_numpy()]
@@ -53,3 +59,7 @@ def fold_plot(table: pd.DataFrame) -> Figure:
     bones.axline((before.mean(), before.mean()), slope=1, color="grey")
     bones.set(xlabel="RMSE, whole bones alone (mm)", ylabel="with the partial bones (mm)")
     return figure
+
+
+def _from_zero(axes: Axes) -> tuple[float, float]:
+    return 0, 1.1 * axes.get_ylim()[1]
