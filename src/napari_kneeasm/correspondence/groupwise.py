@@ -16,8 +16,8 @@ from napari_kneeasm.shape.pca import principal_axes
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Step, Steps
 
-_ROUNDS = 8
-_HALVED = 0.015  # A mode with this share of the variance is shrunk by half each round.
+_ROUNDS = 16
+_HALVED = 0.004  # A mode with this share of the variance is shrunk by half each round.
 
 
 def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
