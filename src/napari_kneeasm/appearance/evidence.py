@@ -1,11 +1,11 @@
 """The question that every boundary cost answers: where along these lines is the surface?"""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy import ndimage
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.kernel import kernel
@@ -37,20 +37,15 @@ class Scan:
     def shows(self, points: np.ndarray) -> np.ndarray:
         """Which (M, 3) points lie in the field of view, and not in blank padding."""
         coarse = self.at(_PADDING_CELL)
-        cells = np.rint(coarse.to_index(points)).astype(int)
-        filled = coarse.array.take(np.ravel_multi_index(tuple(cells.T), coarse.shape, "clip")) > 0
-        return filled & self.volume.contains(points)
+        return (_cells(coarse, points) > 0) & self.volume.contains(points)
 
-    def padding(self) -> Iterator[tuple[slice, ...]]:
-        """The slabs at the volume's walls that are entirely blank."""
-        for axis in range(3):
-            planes = np.moveaxis(self.volume.array, axis, 0)
-            for step in (1, -1):
-                blank = next(
-                    (i for i, plane in enumerate(planes[::step]) if plane.any()), len(planes)
-                )
-                span = slice(blank) if step == 1 else slice(len(planes) - blank, None)
-                yield (*[slice(None)] * axis, span)
+    def is_padding(self, voxels: np.ndarray) -> np.ndarray:
+        """Which (M,) flat voxel numbers are blank, in or beside a blank region."""
+        coarse, result = self.at(_PADDING_CELL), self.volume.array.take(voxels) == 0
+        beside = coarse.with_array(ndimage.minimum_filter(coarse.array, 3) == 0)
+        indices = np.column_stack(np.unravel_index(voxels[result], self.volume.shape))
+        result[result] = _cells(beside, self.volume.to_world(indices))
+        return result
 
     @cached_property
     def inverted(self) -> "Scan":
@@ -61,6 +56,12 @@ class Scan:
         if size not in self._coarser:
             self._coarser[size] = binned(self.at(1.0) if size > 1.5 else self.volume, size)
         return self._coarser[size]
+
+
+def _cells(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """The values of the voxels nearest to (M, 3) points."""
+    cells = np.rint(volume.to_index(points)).astype(int)
+    return volume.array.take(np.ravel_multi_index(tuple(cells.T), volume.shape, "clip"))
 
 
 @kernel

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_kneeasm.appearance.evidence import Scan
 from napari_kneeasm.geometry.rasterising import surfaces_to_labels
 from napari_kneeasm.geometry.surface import Surface, joined
+from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Side
 from napari_kneeasm.segmentation.cartilage import with_cartilage
 from napari_kneeasm.segmentation.confidence import judge, unclear_cartilage, vertex_confidence
@@ -51,8 +53,8 @@ def finished(
             for name, b in separated(_bones(fit, vertices)).items()
         }
     labels = surfaces_to_labels(surfaces, search.scan.volume)
-    for slab in search.scan.padding():
-        labels.array[slab] = 0
+    if (labels.contains(vertices) & ~values["seen"]).any():
+        _clear_padding(labels, search.scan)
     if estimated:
         labels = replace(labels, header={**labels.header, "estimated": " ".join(estimated)})
     verdict = judge(start, fit, bones, estimated)
@@ -68,6 +70,14 @@ def finished(
         notes=verdict.notes,
         settings=settings,
     )
+
+
+def _clear_padding(labels: Volume, scan: Scan) -> None:
+    labelled = np.flatnonzero(labels.array)
+    padding = labelled[scan.is_padding(labelled)]
+    # If that is much of the knee, it is marrow stored as exactly zero.
+    if len(padding) < len(labelled) / 3:
+        labels.array.flat[padding] = 0
 
 
 def _bones(fit: Fit, vertices: np.ndarray, **values: np.ndarray) -> dict[str, Surface]:

@@ -72,7 +72,7 @@ def _without_fluid(
 ) -> Belief:
     """Discount thicknesses that would take in anything far brighter than this scan's cartilage.
 
-    From one patch, fluid on bare bone can pass for cartilage; beside the rest of the knee it cannot.
+    In one patch, fluid on bare bone can pass for cartilage; beside the rest of the knee it cannot.
     """
     rows, step, thickness = refined.rows, belief.values[1], belief.median()
     sure = np.flatnonzero((thickness > 1.2) & (model.mean[rows] > 1))

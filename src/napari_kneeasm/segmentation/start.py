@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from napari_kneeasm.geometry.transforms import affine, scale_of
+from napari_kneeasm.geometry.transforms import about, affine, scale_of
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.segmentation.locate import EdgeMap
 from napari_kneeasm.segmentation.search import Search, support
@@ -16,6 +16,7 @@ from napari_kneeasm.shape.fitter import Fit, Fitter, Freedom
 from napari_kneeasm.steps import Step, Steps
 
 GOOD_SCORE = 1.2  # A rough fit this good ends the hunt.
+_GOOD_SHAFT = 0.9
 _CLEAR_MARGIN = 0.3  # Sides that score closer than this are both fitted further.
 _HOPELESS_SCORE, _CERTAIN_SCORE = 0.2, 1.3
 JOINT_REACH = 70.0  # mm up and down from the joint, within which a fit is judged.
@@ -85,7 +86,7 @@ def find_start(search: Search) -> Steps[Start]:
     best = _either_polarity(search, edges, max(tried, key=_SCORE))
     search = best.continued(search)
     best = _among_both_knees(search, edges, best)
-    return replace(best, fit=_seated(search, best.fit))
+    return replace(best, fit=_seated(search, _along_shaft(search, best.fit)))
 
 
 def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[Start]:
@@ -237,6 +238,23 @@ def _among_both_knees(search: Search, edges: EdgeMap, best: Start) -> Start:
     wanted = search.settings.side in ("auto", "left" if other.fit.mirrored else "right")
     chosen = max(best, other, key=_SCORE) if wanted else best
     return replace(chosen, second_knee=True, inverted=best.inverted)
+
+
+def _along_shaft(search: Search, fit: Fit) -> Fit:
+    """Round condyles fit at any pitch. If the femur's shaft is astray, try it turned about them."""
+    heights = fit.fitter.model.mean.vertices[:, 2]
+    shaft = np.flatnonzero((heights > 45) & (heights < 100))
+    supports = support(search.look(fit, shaft, 0)[1].boundary)
+    if len(supports) < 30 or supports.mean() > _GOOD_SHAFT:
+        return fit
+    fits, rows = [fit], np.flatnonzero(np.abs(heights) < 100)
+    for angle in (-0.4, 0.4):
+        turn = about(Rotation.from_rotvec([angle, 0, 0]).as_matrix(), fit.fitter.pivot)
+        joints = fit.joints.copy()
+        joints[1:, 0] -= angle
+        trial = replace(fit.fitter.start(fit.pose @ turn), joints=joints)
+        fits.append(search.roughly(search.roughly(trial, (8.0, 5.0), 8), (4.5, 3.5, 2.5)))
+    return max(fits, key=lambda each: score(search, each, rows))
 
 
 def _seated(search: Search, fit: Fit) -> Fit:
