@@ -19,7 +19,7 @@ class Example(Settings):
     count: int = option(3, "A count.", limits=(1, 2**31 - 1))
     width: float = option(0.05, "A length.", limits=(0, 5), unit="mm", advanced=True)
     clean: bool = option(True, "A switch.")
-    centre: Point | None = option(None, "A point.")  # noqa: RUF009
+    centre: Point | None = option(None, "A point.")
 
 
 class ExamplePanel(Panel):
