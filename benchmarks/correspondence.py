@@ -35,7 +35,7 @@ def amberg(template, bone, ours):
     )
     warped = SurfaceIndex(bone).closest(trimesh.registration.nricp_amberg(source, target)).points
     surface = ka.Surface(warped, template.faces, {"seen": np.ones(len(warped), bool)})
-    return judge(surface, Target(bone), mirrored=False, flag_residual=1)
+    return judge(surface, Target(bone), template, mirrored=False, flag_residual=1)
 
 
 def femurs(folder):

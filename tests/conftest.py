@@ -1,7 +1,26 @@
+import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Tests run side by side, so BLAS's own threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _can_show_a_viewer():
+    try:
+        import napari  # noqa: F401
+        import qtpy.QtWidgets  # noqa: F401
+    except ImportError:
+        return False
+    return sys.platform != "linux" or "DISPLAY" in os.environ or bool(shutil.which("Xvfb"))
+
+
+# pytest-qt stops the whole run where Qt cannot start, so it is loaded only where it can.
+pytest_plugins = ["pytestqt.plugin"] if _can_show_a_viewer() else []
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

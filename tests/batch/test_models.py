@@ -7,7 +7,15 @@ import napari_kneeasm as ka
 
 
 def test_a_model_of_format_1_still_loads():
-    shape = ka.load_model(Path(__file__).with_name("format-1.kneeasm")).shape
+    model = ka.load_model(Path(__file__).with_name("format-1.kneeasm"))
+    shape = model.shape
+    assert model.structures == ("femur", "femoral_cartilage")
+    assert model.cartilage.mean.tolist() == list(range(8))
+    assert model.appearance.habit == "marrow"
+    assert model.appearance.networks[1](np.ones((1, 2), "f4")).tolist() == [[3.0]]
+    assert model.annotations.zones["top"].sum() == 4
+    assert model.whole.variances.tolist() == shape.variances.tolist()
+    assert (model.search.iterations, model.provenance["credit"]) == (7, "a box")
     assert np.allclose(np.ptp(shape.mean.vertices, axis=0), [10, 20, 30])
     assert np.allclose(np.ptp(shape.instance([2]), axis=0), [12, 24, 36])
 

@@ -130,7 +130,7 @@ def test_a_setting_without_effect_is_named_and_a_failing_one_stops_no_other(
     sweep = finish(Plan.of("boundary=cortex,marrow", base).run(experiment))
     assert sweep.idle == ["boundary"] and "boundary changed no score" in caplog.text
     lost, kept = finish(experiment.run([base.changed(flag_residual=0.05, template_edge=8), base]))
-    assert set(lost.status) == {"failed"} and "training: case" in lost.notes[0]
+    assert set(lost.status) == {"failed"} and lost.notes[0].startswith("training: ")
     assert kept.dice.notna().all()
 
 

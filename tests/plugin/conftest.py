@@ -1,6 +1,5 @@
-"""Fixtures for driving the plugin in a real viewer. Without napari, its tests are left out."""
+"""Fixtures for driving the plugin in a real viewer; without one, its tests are left out."""
 
-import importlib.util
 import os
 
 import pytest
@@ -8,10 +7,12 @@ import pytest
 os.environ["NAPARI_CONFIG"] = ""  # Neither read nor write the user's own napari settings.
 
 
-def pytest_ignore_collect(collection_path):
-    if collection_path.name != "test_coordinates.py" and not importlib.util.find_spec("napari"):
-        return True
-    return None
+def pytest_ignore_collect(collection_path, config):
+    if config.pluginmanager.has_plugin("pytestqt.plugin"):
+        return None
+    if os.environ.get("KNEEASM_REQUIRE_VIEWER"):
+        raise pytest.UsageError("the widgets' tests are required, but no viewer can be shown")
+    return collection_path.name != "test_coordinates.py" or None
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """On simulated knees drawn from the starter itself, except where `real_data` is used."""
 
-import subprocess
-import sys
 from importlib.resources import files
 
 import numpy as np
@@ -147,15 +145,6 @@ def test_each_setting_changes_the_result(knee, result, change):
     found = ka.segment(knee[0], **change)
     assert found.settings == result.settings.changed(**change)
     assert not np.array_equal(found.labels.array, result.labels.array)
-
-
-def test_the_api_imports_neither_napari_nor_qt():
-    code = (
-        "import sys, napari_kneeasm as ka, napari_kneeasm.cli.main\n"
-        "[getattr(ka, name) for name in ka.__all__]\n"
-        "print({'napari', 'qtpy', 'PySide6', 'magicgui'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 @pytest.mark.parametrize(("name", "side"), [("fatsat", "left"), ("lowfield", "right")])

@@ -42,9 +42,11 @@ def test_one_case_teaches_a_labelling_habit(cases, dice, tmp_path):
 
 def test_labels_alone_give_a_segmenter_of_their_own_shapes(cases, knee, dice):
     left_first = [replace(case, image=None) for case in cases[1:]]
+    guessed = {"estimated": "patellar_cartilage"}
+    left_first = [replace(c, labels=replace(c.labels, header=guessed)) for c in left_first]
     model = ka.train(left_first, template_edge=2.5)
     assert len(model.shape.modes) == 1
-    assert len(model.structures) == 6
+    assert model.structures == tuple(ka.LABELS)[:5]
     found = ka.segment(knee[0], model)
     assert found.side == "right"
     assert min(dice(found.labels, knee[1], label) for label in (1, 3)) > 0.96

@@ -25,7 +25,6 @@ from napari_kneeasm.analysis.morphometry.change import (
 from napari_kneeasm.analysis.morphometry.maps import flat_map
 from napari_kneeasm.analysis.morphometry.measurement import measure
 from napari_kneeasm.analysis.review.cohort import study_cases
-from napari_kneeasm.analysis.review.results import rows_by_case
 from napari_kneeasm.batch.measure import BONE_TABLE, measure_cohort, measured_surfaces
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
@@ -36,6 +35,7 @@ from napari_kneeasm.io.meshes import write_mesh
 from napari_kneeasm.io.tables import write_table
 from napari_kneeasm.runner.batches import Report, run_record
 from napari_kneeasm.runner.cases import run_cases
+from napari_kneeasm.runner.results import rows_by_case
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps
 

@@ -9,7 +9,6 @@ from typing import Any
 from napari_kneeasm.analysis.morphometry.maps import flat_map
 from napari_kneeasm.analysis.morphometry.measurement import Measurement, measure
 from napari_kneeasm.analysis.review.cohort import study_cases
-from napari_kneeasm.analysis.review.results import estimated_in
 from napari_kneeasm.batch.models import model_digest
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.io.cases import Case
@@ -22,6 +21,7 @@ from napari_kneeasm.io.volumes import write_volume
 from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_result
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.runner.records import Record
+from napari_kneeasm.runner.results import estimated_in
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Steps
 from napari_kneeasm.structures import BONES

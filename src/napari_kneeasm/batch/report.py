@@ -15,7 +15,6 @@ from napari_kneeasm.analysis.morphometry.measurement import MEASURES
 from napari_kneeasm.analysis.overlay import overlay
 from napari_kneeasm.analysis.page import Html, page, picture, table, tag
 from napari_kneeasm.analysis.review.cohort import reviews_in, study_cases
-from napari_kneeasm.analysis.review.results import rows_by_case
 from napari_kneeasm.batch.change import MEAN_MAP, SUMMARY
 from napari_kneeasm.batch.measure import measure_cohort, reviewed_sources
 from napari_kneeasm.batch.models import model_digest
@@ -27,6 +26,7 @@ from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.io.tables import number
 from napari_kneeasm.runner.batches import Report, Tables, Task, program, run_batch, run_record
 from napari_kneeasm.runner.records import Record
+from napari_kneeasm.runner.results import rows_by_case
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps
 

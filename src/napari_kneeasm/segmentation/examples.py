@@ -23,11 +23,13 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.runner.fingerprints import fingerprint
+from napari_kneeasm.runner.results import estimated_in
 from napari_kneeasm.segmentation.cartilage import labelled_thickness
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Steps
+from napari_kneeasm.structures import CARTILAGE_OF
 
 _UNUSABLE = 3  # Times the residual at which a case is flagged.
 _OTHER_BONE = 0.2  # Distortion. Real knees have up to 0.14, and swapped bones 0.22 or more.
@@ -142,6 +144,8 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
     matches = matcher(case_bones(case) if labels is None else label_bones(labels))
     (shape,), (seen,) = stacked(template, [matches])
     thickness = np.full(len(seen), np.nan)
+    # Cartilage that one of our own results only estimated is nothing to learn from.
+    guessed = estimated_in(case.labels) if case.labels is not None else []
     for name, match in matches.items():
         if match.residual > _UNUSABLE * matcher.settings.flag_residual:
             raise InputError(
@@ -150,7 +154,7 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
             )
         if matcher.settings.method == "kernel":
             check_bone(name, match)
-        if labels is not None:
+        if labels is not None and CARTILAGE_OF[name] not in guessed:
             own = labelled_thickness(labels, name, match.surface)
             thickness[template.spans[name]] = np.where(match.seen, own, np.nan)
     flagged = any(match.flagged for match in matches.values())

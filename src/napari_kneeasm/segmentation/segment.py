@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from napari_kneeasm.appearance.evidence import Scan
 from napari_kneeasm.appearance.profiles import ProfileAppearance
 from napari_kneeasm.errors import InputError
@@ -51,6 +53,11 @@ class Segmenter:
         return Search(self._scan, appearance, shape, settings)
 
     def steps(self, settings: SearchSettings) -> Steps[Segmentation]:
+        # The matrices are small: more BLAS threads only get in each other's way.
+        with threadpool_limits(1, "blas"):
+            return (yield from self._steps(settings))
+
+    def _steps(self, settings: SearchSettings) -> Steps[Segmentation]:
         yield Step("Reading the scan")
         model, search = self.model, self.search(settings)
         start = yield from self._start(search)

@@ -3,7 +3,7 @@ import pytest
 
 import napari_kneeasm as ka
 from napari_kneeasm.analysis.review.cohort import study_cases
-from napari_kneeasm.analysis.review.results import estimated_in
+from napari_kneeasm.runner.results import estimated_in
 
 
 def segmented(labels, confidence, status="ok", estimated=()):

@@ -10,12 +10,12 @@ import numpy as np
 from napari_kneeasm.analysis.morphometry.atlas import atlas, atlas_matcher
 from napari_kneeasm.analysis.morphometry.bones import WHOLLY, bone_size
 from napari_kneeasm.analysis.morphometry.thickness import voxel_owners, with_thickness
-from napari_kneeasm.analysis.review.results import estimated_in
 from napari_kneeasm.correspondence.cohort import label_bones
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering, read_labels
+from napari_kneeasm.runner.results import estimated_in
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps

@@ -12,13 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from napari_kneeasm.analysis.review.results import (
-    DECISIONS,
-    RESULTS,
-    Row,
-    estimated_in,
-    rows_by_case,
-)
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
@@ -28,6 +21,13 @@ from napari_kneeasm.io.labels import read_labels
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import number, write_table
 from napari_kneeasm.io.volumes import write_volume
+from napari_kneeasm.runner.results import (
+    DECISIONS,
+    RESULTS,
+    Row,
+    estimated_in,
+    rows_by_case,
+)
 from napari_kneeasm.structures import LABELS
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from napari.layers import Labels
 
 from napari_kneeasm.analysis.morphometry.maps import THICKNESS_LIMITS, flat_map
 from napari_kneeasm.analysis.morphometry.measurement import Measurement, measure
-from napari_kneeasm.analysis.review.results import estimated_in
 from napari_kneeasm.batch.change import change_cohort
 from napari_kneeasm.batch.measure import measure_cohort, save_measurement
 from napari_kneeasm.batch.report import report_cohort
@@ -25,6 +24,7 @@ from napari_kneeasm.plugin.widgets.plot import Plot
 from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.runner.batches import Report
+from napari_kneeasm.runner.results import estimated_in
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job
 

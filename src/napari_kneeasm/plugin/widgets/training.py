@@ -20,9 +20,11 @@ from napari_kneeasm.plugin.widgets.parts import (
     fields,
     row,
 )
+from napari_kneeasm.plugin.widgets.presets import preset_chooser, preset_settings
 from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.settings.completion import PartialSettings
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
+from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.steps import Step, Steps
 
@@ -34,6 +36,7 @@ class TrainingPanel(Panel):
         self.model: KneeModel | None = None
         self.cohort = CohortChooser(self.scene)
         self.form = SettingsForm(self, TrainingSettings())
+        self.preset = preset_chooser(self.form)
         self.start = self.action("Train", self._start, missing=self.cohort.missing)
         self.save = self.action(
             "Save the model…", self._save, missing=lambda: "" if self.model else "Train first."
@@ -41,7 +44,8 @@ class TrainingPanel(Panel):
         self._inherit(self.scene.handover.correspondence)
         self.scene.handover.events.correspondence.connect(self._inherit)
         more = Fold("Add partial bones", self._partial_section())
-        return [self.cohort, self.form, self.start, more, self.status, self.save]
+        settings = fields(self.preset), self.form
+        return [self.cohort, *settings, self.start, more, self.status, self.save]
 
     def _partial_section(self) -> Widget:
         self.base = ModelChooser(self)
@@ -74,7 +78,8 @@ class TrainingPanel(Panel):
             self.form.fill(settings)
 
     def _start(self) -> None:
-        steps = _train(self.cohort.reader(), self.form.settings())
+        search = preset_settings(self.preset.value)[1]
+        steps = _train(self.cohort.reader(), self.form.settings(), search)
         self.run(steps, partial(self._present, self.cohort.cohort_name))
 
     def _present(self, name: str, model: KneeModel) -> None:
@@ -91,6 +96,8 @@ class TrainingPanel(Panel):
             self.say(f"Saved as {path}.")
 
 
-def _train(read: Callable[[], list[Case]], settings: TrainingSettings) -> Steps[KneeModel]:
+def _train(
+    read: Callable[[], list[Case]], settings: TrainingSettings, search: SearchSettings
+) -> Steps[KneeModel]:
     yield Step("Listing the cases")
-    return (yield from train.steps(read(), settings))
+    return (yield from train.steps(read(), settings, search=search))

@@ -27,7 +27,8 @@ def estimated_in(labels: Volume | Path) -> list[str]:
     """The cartilages of a result that its scan did not show, and which are therefore guesses."""
     if isinstance(labels, Volume):
         return labels.header.get("estimated", "").split()
-    folder, case = labels.resolve().parent, identify(labels.resolve(), "labels").name
+    path = Path(labels).resolve()
+    folder, case = path.parent, identify(path, "labels").name
     rows = [rows_by_case(folder / name).get(case, {}) for name in (RESULTS, DECISIONS)]
     # A batch that is still running, or was killed, has a record of the case but no table yet.
     rows += Record(folder, "segment", case).read().get("tables", {}).get(RESULTS, [])
