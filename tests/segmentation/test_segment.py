@@ -55,6 +55,27 @@ def test_the_result_moves_with_the_scan(knee, result, dice, seed, side):
     assert np.median(np.linalg.norm(apart, axis=1)) < 1
 
 
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.lists(st.sampled_from([1, -1]), min_size=3, max_size=3))
+def test_the_order_in_which_voxels_are_stored_does_not_matter(knee, result, dice, order, signs):
+    def stored(volume):
+        array = volume.array.transpose(order)[tuple(slice(None, None, s) for s in signs)]
+        flips = affine(np.diag(signs), (np.array(array.shape) - 1) * (np.array(signs) < 0))
+        return ka.Volume(array, volume.affine @ affine(np.eye(3)[:, order]) @ flips)
+
+    found = ka.segment(stored(knee[0]))
+    assert found.side == "right"
+    assert found.labels.same_grid(stored(knee[0]))
+    assert min(dice(found.labels, stored(result.labels), label) for label in range(1, 7)) > 0.99
+
+
+def test_a_hot_voxel_and_nan_change_nothing(knee, result, dice):
+    array = knee[0].array.astype(np.float32)
+    array[30, 90, 90], array[31:33, 80, 80] = 1e9, np.nan
+    found = ka.segment(knee[0].with_array(array))
+    assert min(dice(found.labels, result.labels, label) for label in range(1, 7)) > 0.99
+
+
 @pytest.mark.parametrize("order", [(1, 2, 0), (0, 2, 1)])
 def test_a_wrong_header_is_segmented_but_not_trusted_for_the_side(knee, result, dice, order):
     found = ka.segment(ka.Volume(knee[0].array, affine(np.eye(3)[list(order)]) @ knee[0].affine))
