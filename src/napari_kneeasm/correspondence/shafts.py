@@ -41,16 +41,23 @@ def cut(bone: Surface, heights: np.ndarray, level: float) -> Surface:
     return largest_piece(bone.with_faces((heights[bone.faces] < level).all(axis=1)))
 
 
-def shaft_rim(bone: Surface) -> np.ndarray | None:
-    """The border loop that is the shaft's cut: of the long ones, the one far from the middle."""
+def facing(name: str, bones: Mapping[str, Surface]) -> Surface | None:
+    """The long bone across the joint from bone `name`, if there is one."""
+    return bones.get(_FACING.get(name, ""))
+
+
+def shaft_rim(bone: Surface, opposite: Surface | None = None) -> np.ndarray | None:
+    """The border loop that is the shaft's cut, and not a condyle's: of the wide ones, the farthest
+    from the `opposite` bone, or without one from the middle.
+    """
 
     def promise(loop: np.ndarray) -> float:
         points = bone.vertices[loop]
         area = np.linalg.norm(
             np.cross(points - points[0], np.roll(points, 1, 0) - points[0]).sum(0)
         )
-        reach = np.linalg.norm(points.mean(axis=0) - bone.centre)
-        return float(min(area / 2, 300) * reach)
+        reach = np.linalg.norm(points.mean(axis=0) - (opposite or bone).centre)
+        return float(min(area / 2, 120) * reach)
 
     loops = [loop for loop in border_loops(bone.faces) if promise(loop) > 1000]
     return max(loops, key=promise, default=None)

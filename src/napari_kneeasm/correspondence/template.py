@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from napari_kneeasm.correspondence.match import Match
-from napari_kneeasm.correspondence.shafts import shaft_rim
+from napari_kneeasm.correspondence.shafts import facing, shaft_rim
 from napari_kneeasm.geometry.remeshing import remesh
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_loops, capped, largest_piece
@@ -19,7 +19,7 @@ def first_template(cases: Sequence[Mapping[str, Surface]], edge: float) -> dict[
     seed = max(cases, key=lambda bones: (len(bones), sum(each.area for each in bones.values())))
     closed = {}
     for name, bone in graded(seed, edge).items():
-        rim = shaft_rim(bone)
+        rim = None if name == "patella" else shaft_rim(bone, facing(name, seed))
         holes = [loop for loop in border_loops(bone.faces) if rim is None or loop[0] not in rim]
         closed[name] = capped(bone, holes) if holes else bone
     return graded(closed, edge)
