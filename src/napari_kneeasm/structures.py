@@ -14,6 +14,7 @@ CARTILAGE_OF = {
     "patella": "patellar_cartilage",
 }
 BONES = tuple(CARTILAGE_OF)
+FLEXION_SHARE = {"tibia": 1, "patella": 0.7}  # How far each bone turns as the knee bends.
 COLOURS = {
     "femur": "#e6a23c",
     "femoral_cartilage": "#2ecc71",

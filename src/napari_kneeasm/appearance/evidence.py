@@ -103,6 +103,10 @@ class Belief:
         mean = weights @ values / mass
         return mass, mean, np.maximum(weights @ values**2 / mass - mean**2, 0)
 
+    def variance(self) -> np.ndarray:
+        """Per probe, over all values."""
+        return self.near(np.zeros(len(self.probabilities)), np.inf)[2]
+
     def median(self) -> np.ndarray:
         """Per probe; unlike the mean, it does not land between two rival answers."""
         totals = self.probabilities.cumsum(axis=1)

@@ -28,9 +28,15 @@ class Lesson:
     inputs: np.ndarray
     targets: np.ndarray
 
-    @classmethod
-    def together(cls, parts: Sequence["Lesson"]) -> "Lesson":
-        return cls(np.vstack([p.inputs for p in parts]), np.vstack([p.targets for p in parts]))
+
+def pooled(scans: Sequence[Sequence[Lesson]]) -> list[Lesson]:
+    """One lesson per level, from each scan's lesson per level."""
+    return [
+        Lesson(
+            np.vstack([each.inputs for each in level]), np.vstack([each.targets for each in level])
+        )
+        for level in zip(*scans, strict=True)
+    ]
 
 
 def lessons(

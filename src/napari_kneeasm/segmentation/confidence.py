@@ -42,7 +42,7 @@ def unclear_cartilage(refined: Refined, belief: Belief, model: KneeModel) -> tup
     """The cartilages whose thickness the scan leaves in too much doubt to be called measured."""
     assert model.cartilage
     usual = model.cartilage.mean[refined.rows]
-    doubts = np.sqrt(belief.near(np.zeros(len(usual)), np.inf)[2])
+    doubts = np.sqrt(belief.variance())
     unclear = []
     for name in model.cartilage.bones:
         plate = (usual > 1) & np.isin(refined.rows, model.shape.rows([name]))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.appearance.evidence import Probes, Scan
-from napari_kneeasm.appearance.lessons import Lesson, lessons
+from napari_kneeasm.appearance.lessons import Lesson, lessons, pooled
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.transforms import about, affine
 from napari_kneeasm.geometry.volume import Volume
@@ -17,6 +17,7 @@ from napari_kneeasm.simulation.anatomy import Anatomy
 from napari_kneeasm.simulation.scanner import PLANES, acquire, slice_grid
 from napari_kneeasm.simulation.signal import Signal
 from napari_kneeasm.simulation.tissues import CONTRASTS, draw_tissues
+from napari_kneeasm.structures import FLEXION_SHARE
 
 _SEQUENCES = [*CONTRASTS, "t1", "fatsat", "fatsat", "dess", None, None]
 _REACH = 110.0  # mm up and down from the joint.
@@ -45,7 +46,7 @@ class Knee:
                 _waves(points, 30, rng) + 0.4 * _waves(points, 10, rng) - rng.uniform(0.9, 3), 0, 1
             )
             bone = covered(bone, 0.2 * _waves(points, 12, rng) + 0.3 * _waves(points, 30, rng))
-            angle = flexion * {"tibia": 1, "patella": 0.7}.get(name, 0)
+            angle = flexion * FLEXION_SHARE.get(name, 0)
             turn = about(Rotation.from_rotvec([angle, 0, 0]).as_matrix(), np.array([0, 4.0, 21]))
             bones[name] = bone.transformed(size @ turn).with_values(
                 thickness=tidy(np.minimum(thickness * factor, 7.4) - wear * rng.uniform(1, 5))
@@ -90,7 +91,7 @@ def practice(
             "thickness": thickness[rows],
         }
         results.append(lessons(Scan(scan), probes, truths, places, rng))
-    return [Lesson.together(level) for level in zip(*results, strict=True)]
+    return pooled(results)
 
 
 def _askew(sd: float, rng: np.random.Generator) -> np.ndarray:

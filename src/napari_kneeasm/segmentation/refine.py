@@ -55,13 +55,12 @@ def cartilage_thickness(
     The model only says where cartilage can be, and fills in where the scan does not reach.
     """
     rows, belief = refined.rows, _without_fluid(search, refined, belief, model)
-    _, _, variances = belief.near(np.zeros(len(rows)), np.inf)
     field = _over_mesh(
         search,
         refined.surface,
         rows,
         belief.median() - model.mean[rows],
-        1 / (variances + 0.05),
+        1 / (belief.variance() + 0.05),
         _CARTILAGE_STIFFNESS,
     )
     return tidy(model.mean + field) * (model.mean > 0.03)

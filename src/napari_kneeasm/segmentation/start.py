@@ -14,6 +14,7 @@ from napari_kneeasm.segmentation.locate import EdgeMap
 from napari_kneeasm.segmentation.search import Search, support
 from napari_kneeasm.shape.fitter import Fit, Fitter, Freedom
 from napari_kneeasm.steps import Step, Steps
+from napari_kneeasm.structures import FLEXION_SHARE
 
 GOOD_SCORE = 1.2  # A rough fit this good ends the hunt.
 _GOOD_SHAFT = 0.9
@@ -99,8 +100,9 @@ def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[
     scouted = _best_side(search, _placed(search, edges, every, 4, peaks=1), polish=False)
     # Begin again from the turn found, so that the result is that of a true header.
     turn = _nearest_turn(scouted.fit)
-    usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
-    yield usual[turn]
+    if turn not in usual:
+        usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
+        yield usual[turn]
     for turn in dict.fromkeys([max(usual, key=lambda each: usual[each].score), _UPRIGHT]):
         bent = [_Guess(turn, s, *b) for s, b in product((0.78, 0.92, 1.08, 1.3), _BENDS)]
         yield _best_side(search, _placed(search, edges, bent, 6))
@@ -132,9 +134,9 @@ def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
     """Some exports show strong signal as dark. Such a scan still fits, but on the wrong edges."""
     if best.score > _CERTAIN_SCORE:
         return best
-    negative = replace(search, scan=search.scan.inverted)
-    again = _best_side(negative, _placed(negative, edges, _usual(_nearest_turn(best.fit)), 2))
-    if best.score < GOOD_SCORE and again.score < GOOD_SCORE:
+    negative, turn = replace(search, scan=search.scan.inverted), _nearest_turn(best.fit)
+    again = _best_side(negative, _placed(negative, edges, _usual(turn), 2))
+    if turn != _UPRIGHT and best.score < GOOD_SCORE and again.score < GOOD_SCORE:
         again = max(
             again, _best_side(negative, _placed(negative, edges, _usual(_UPRIGHT), 2)), key=_SCORE
         )
@@ -194,9 +196,7 @@ def _apart(a: Fit, b: Fit, rows: np.ndarray) -> float:
 def _flexed(fit: Fit, degrees: float) -> Fit:
     joints = fit.joints.copy()
     for index, name in enumerate(fit.fitter.model.bones):
-        joints[index, 0] += (
-            np.radians(degrees) * {"tibia": 1, "patella": 0.7}.get(name, 0) * bool(index)
-        )
+        joints[index, 0] += np.radians(degrees) * FLEXION_SHARE.get(name, 0) * bool(index)
     return replace(fit, joints=joints)
 
 

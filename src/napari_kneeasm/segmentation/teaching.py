@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial import cKDTree
 
-from napari_kneeasm.appearance.lessons import Lesson, teach, untrained
+from napari_kneeasm.appearance.lessons import Lesson, pooled, teach, untrained
 from napari_kneeasm.appearance.network import UNKNOWN, Network
 from napari_kneeasm.appearance.patches import LEVELS, place_codes
 from napari_kneeasm.geometry.transforms import apply
@@ -55,8 +55,7 @@ def from_images(
 
     Simulated lessons stay in the mix, or other sequences would be forgotten.
     """
-    taught = [each.lessons for each in examples if each.lessons]
-    real = [Lesson.together(level) for level in zip(*taught, strict=True)]
+    real = pooled([each.lessons for each in examples if each.lessons])
     habit = min(_BOUNDARIES, key=partial(_loss, networks[-1], real[-1]))
     for lesson, level in zip(real, LEVELS, strict=True):
         others = [name != habit and name in _BOUNDARIES for name in level.answers]
@@ -92,7 +91,7 @@ def _simulated(
     work = partial(_practise, draw, place_codes(shape.bones), crops, spacing, settings.seed)
     cases = [Case(str(number)) for number in range(count)]
     parts = yield from run_all(work, cases, activity="Simulating scans", executor=executor)
-    return [Lesson.together(level) for level in zip(*parts, strict=True)]
+    return pooled(parts)
 
 
 def _practise(
