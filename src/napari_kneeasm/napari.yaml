@@ -5,55 +5,55 @@ contributions:
   commands:
     - id: napari-kneeasm.dock
       title: All stages
-      python_name: napari_kneeasm.plugin.widgets.dock:Dock
+      python_name: napari_kneeasm.plugin.menu:Dock
     - id: napari-kneeasm.surfaces
       title: Label to surface
-      python_name: napari_kneeasm.plugin.widgets.surfaces:SurfacesPanel
+      python_name: napari_kneeasm.plugin.menu:SurfacesPanel
     - id: napari-kneeasm.correspondence
       title: Correspondence
-      python_name: napari_kneeasm.plugin.widgets.correspondence:CorrespondencePanel
+      python_name: napari_kneeasm.plugin.menu:CorrespondencePanel
     - id: napari-kneeasm.training
       title: Train a model
-      python_name: napari_kneeasm.plugin.widgets.training:TrainingPanel
+      python_name: napari_kneeasm.plugin.menu:TrainingPanel
     - id: napari-kneeasm.segment
       title: Segment
-      python_name: napari_kneeasm.plugin.widgets.segment:SegmentPanel
+      python_name: napari_kneeasm.plugin.menu:SegmentPanel
     - id: napari-kneeasm.review
       title: Review
-      python_name: napari_kneeasm.plugin.widgets.review:ReviewPanel
+      python_name: napari_kneeasm.plugin.menu:ReviewPanel
     - id: napari-kneeasm.measure
       title: Measure
-      python_name: napari_kneeasm.plugin.widgets.measure:MeasurePanel
+      python_name: napari_kneeasm.plugin.menu:MeasurePanel
     - id: napari-kneeasm.tables
       title: Tables and report
-      python_name: napari_kneeasm.plugin.widgets.measure:TablesPanel
+      python_name: napari_kneeasm.plugin.menu:TablesPanel
     - id: napari-kneeasm.statistics
       title: Shape statistics
-      python_name: napari_kneeasm.plugin.widgets.statistics:StatisticsPanel
+      python_name: napari_kneeasm.plugin.menu:StatisticsPanel
     - id: napari-kneeasm.evaluate
       title: Evaluate
-      python_name: napari_kneeasm.plugin.widgets.evaluation:EvaluationPanel
+      python_name: napari_kneeasm.plugin.menu:EvaluationPanel
     - id: napari-kneeasm.playback
       title: Play back a search
-      python_name: napari_kneeasm.plugin.widgets.playback:PlaybackPanel
+      python_name: napari_kneeasm.plugin.menu:PlaybackPanel
     - id: napari-kneeasm.crossval
       title: Cross-validate
-      python_name: napari_kneeasm.plugin.widgets.experiments:CrossValidationPanel
+      python_name: napari_kneeasm.plugin.menu:CrossValidationPanel
     - id: napari-kneeasm.sweep
       title: Sweep settings
-      python_name: napari_kneeasm.plugin.widgets.experiments:SweepPanel
+      python_name: napari_kneeasm.plugin.menu:SweepPanel
     - id: napari-kneeasm.completion
       title: Complete a bone
-      python_name: napari_kneeasm.plugin.widgets.completion:CompletionPanel
+      python_name: napari_kneeasm.plugin.menu:CompletionPanel
     - id: napari-kneeasm.zones
       title: Zones and landmarks
-      python_name: napari_kneeasm.plugin.widgets.zones:ZonesPanel
+      python_name: napari_kneeasm.plugin.menu:ZonesPanel
     - id: napari-kneeasm.modes
       title: Shape modes
-      python_name: napari_kneeasm.plugin.widgets.modes:ModesPanel
+      python_name: napari_kneeasm.plugin.menu:ModesPanel
     - id: napari-kneeasm.view
       title: Plane of view
-      python_name: napari_kneeasm.plugin.widgets.view:ViewPanel
+      python_name: napari_kneeasm.plugin.menu:ViewPanel
     - id: napari-kneeasm.read
       title: Open scans, labels, meshes and points
       python_name: napari_kneeasm.plugin.readers:get_reader

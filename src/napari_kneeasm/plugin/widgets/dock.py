@@ -1,13 +1,16 @@
 """Every widget in one dock, in the order of the work."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import napari
 from magicgui.widgets import Widget
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QScrollArea
 
+from napari_kneeasm.plugin.scene import Scene
 from napari_kneeasm.plugin.widgets.completion import CompletionPanel
 from napari_kneeasm.plugin.widgets.correspondence import CorrespondencePanel
 from napari_kneeasm.plugin.widgets.evaluation import EvaluationPanel
@@ -47,23 +50,29 @@ TOOLS = (
 )
 
 
+class _Panels(dict[type[Panel], Any]):
+    """Each is built when it is first asked for: building all would hold up the window."""
+
+    def __init__(self, build: Callable[[type[Panel]], Panel]) -> None:
+        self._build = build
+
+    def __missing__(self, kind: type[Panel]) -> Panel:
+        return self.setdefault(kind, self._build(kind))
+
+
 class Dock(QScrollArea):
     """Opens at Segment, which is all that a user with one scan needs."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
-        self.panels: dict[type[Panel], Panel] = {k: k(napari_viewer) for k in (*STAGES, *TOOLS)}
+        self._scene = Scene.of(napari_viewer)
+        self.panels = _Panels(self._build)
         self.folds: dict[type[Panel], Fold] = {}
         self.onward: dict[type[Panel], Widget] = {}
-        for kind, panel in self.panels.items():
+        for kind in (*STAGES, *TOOLS):
             number = f"{STAGES.index(kind) + 1}  " if kind in STAGES else ""
-            self.folds[kind] = Fold(number + kind.title, panel, bold=True)
-        for kind, following in pairwise(STAGES):
-            onward = button(f"Next: {following.title} ▸", partial(self.go_to, following))
-            self.panels[kind].append(onward)
-            onward.hide()
-            self.panels[kind].succeeded.connect(onward.show)
-            self.onward[kind] = onward
+            fold = self.folds[kind] = Fold(number + kind.title, column(), bold=True)
+            fold.opened.connect(lambda kind=kind: self.panels[kind])
         self._column = column(*self.folds.values())
         self._column.native.layout().addStretch()
         self.setWidget(self._column.native)
@@ -76,6 +85,17 @@ class Dock(QScrollArea):
         """Unfold one widget and fold the others."""
         for each, fold in self.folds.items():
             fold.unfold(each is kind)
+
+    def _build(self, kind: type[Panel]) -> Panel:
+        panel = kind(self._scene.viewer)
+        self.folds[kind].content.append(panel)
+        if following := dict(pairwise(STAGES)).get(kind):
+            onward = button(f"Next: {following.title} ▸", partial(self.go_to, following))
+            panel.append(onward)
+            onward.hide()
+            panel.succeeded.connect(onward.show)
+            self.onward[kind] = onward
+        return panel
 
     def sizeHint(self) -> QSize:
         return QSize(360, 4000)  # napari gives a dock no more height than it asks for.

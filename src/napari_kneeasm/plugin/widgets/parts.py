@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
+from psygnal import Signal
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QWidget
 
@@ -36,7 +37,9 @@ class Text(Label):
 class Fold(Container[Widget]):
     """A heading that folds `content` away."""
 
-    def __init__(self, title: str, content: Widget, *, bold: bool = False) -> None:
+    opened = Signal()
+
+    def __init__(self, title: str, content: Any, *, bold: bool = False) -> None:
         self.title, self.content = title, content
         self.heading = button(title, lambda: self.unfold(not self.unfolded))
         look = "font-weight: bold; padding: 5px" if bold else "background: transparent"
@@ -48,6 +51,8 @@ class Fold(Container[Widget]):
     def unfold(self, unfolded: bool = True) -> None:
         self.unfolded = self.content.visible = unfolded
         self.heading.text = f"{'▾' if unfolded else '▸'}  {self.title}"
+        if unfolded:
+            self.opened.emit()
 
 
 def combo(choices: Callable[[], Choices], **options: Any) -> ComboBox:
