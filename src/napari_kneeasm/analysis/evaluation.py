@@ -1,13 +1,14 @@
 """Score a segmentation against reference labels."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage
 
 from napari_kneeasm.analysis.compared import read_compared
-from napari_kneeasm.analysis.distances import BorderErrors, border_errors
-from napari_kneeasm.analysis.ski10 import CONSTANTS, ski10_score
+from napari_kneeasm.analysis.distances import Border, BorderErrors
+from napari_kneeasm.analysis.ski10 import CONSTANTS, Ski10Scorer
 from napari_kneeasm.geometry.masks import bounding_box, continued_to_walls
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike
@@ -37,33 +38,64 @@ def evaluate(
     distances. `numbering` is the reference's. With `roi` or the setting `ski10`, the challenge's
     errors, constants and scores follow in columns named `ski10_…`.
     """
-    import pandas as pd
-
     settings = (settings or EvaluationSettings()).changed(**changes)
     found, truth = read_compared(result, reference, numbering)
-    leg_axis = _leg_axis(truth) if settings.labelled_rows else None
-    rows = []
-    for name, label in LABELS.items():
-        expected = truth.array == label
-        if not expected.any():
-            continue
-        actual = found.array == label
-        if leg_axis is not None and name in BONES:
-            span = _labelled_rows(expected, leg_axis)
-            actual, expected = actual[span], expected[span]
-        rows.append((name, *_scores(actual, expected, truth)))
-    table = pd.DataFrame(rows, columns=COLUMNS)
-    if settings.ski10 or roi is not None:
-        score = ski10_score(found, truth, roi, constants=CONSTANTS[settings.ski10_constants])
-        return table.join(score.by_structure(), on="structure")
-    return table
+    return Scorer(truth, roi).table(found, settings)
 
 
-def _scores(actual: np.ndarray, expected: np.ndarray, grid: Volume) -> tuple[float, ...]:
-    size, true_size = np.count_nonzero(actual), np.count_nonzero(expected)
-    dice = 2 * np.count_nonzero(actual & expected) / (size + true_size)
-    first, second = (continued_to_walls(mask, grid.spacing) for mask in (actual, expected))
-    return dice, *border_errors(first, second, grid.affine), 100 * (size - true_size) / true_size
+class Scorer:
+    """A reference in our numbering, ready to score any number of results on its grid."""
+
+    def __init__(self, truth: Volume, roi: Volume | PathLike | None = None) -> None:
+        self._truth, self._roi = truth, roi
+        self._structures: dict[bool, list[_Structure]] = {}
+
+    def table(self, found: Volume, settings: EvaluationSettings) -> "pd.DataFrame":
+        """See `evaluate`."""
+        table = self.overlaps(found, settings.labelled_rows)
+        if settings.ski10 or self._roi is not None:
+            score = self._ski10.score(found, CONSTANTS[settings.ski10_constants])
+            return table.join(score.by_structure(), on="structure")
+        return table
+
+    def overlaps(self, found: Volume, labelled_rows: bool) -> "pd.DataFrame":
+        """Only `COLUMNS`."""
+        import pandas as pd
+
+        if labelled_rows not in self._structures:
+            axis = _leg_axis(self._truth) if labelled_rows else None
+            names = [name for name, label in LABELS.items() if label in self._truth.array]
+            self._structures[labelled_rows] = [_Structure(self._truth, n, axis) for n in names]
+        rows = [each.scores(found) for each in self._structures[labelled_rows]]
+        return pd.DataFrame(rows, columns=COLUMNS)
+
+    @cached_property
+    def _ski10(self) -> Ski10Scorer:
+        return Ski10Scorer(self._truth, self._roi)
+
+
+class _Structure:
+    """One structure of a reference; with a `leg_axis`, a bone is cut to its labelled rows."""
+
+    def __init__(self, truth: Volume, name: str, leg_axis: int | None) -> None:
+        self._truth, self._name = truth, name
+        mask = truth.array == LABELS[name]
+        self._span = (
+            _labelled_rows(mask, leg_axis) if leg_axis is not None and name in BONES else ()
+        )
+        mask = mask[self._span]
+        self._box, self._border = bounding_box(mask), self._border_of(mask)
+        self._inside = mask[self._box].copy()
+
+    def scores(self, found: Volume) -> tuple[Any, ...]:
+        mask = found.array[self._span] == LABELS[self._name]
+        size, true_size = np.count_nonzero(mask), np.count_nonzero(self._inside)
+        dice = 2 * np.count_nonzero(mask[self._box] & self._inside) / (size + true_size)
+        errors = self._border_of(mask).errors(self._border)
+        return self._name, dice, *errors, 100 * (size - true_size) / true_size
+
+    def _border_of(self, mask: np.ndarray) -> Border:
+        return Border(continued_to_walls(mask, self._truth.spacing), self._truth.affine)
 
 
 def _leg_axis(labels: Volume) -> int:

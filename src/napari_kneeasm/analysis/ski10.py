@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kneeasm.analysis.compared import read_compared
-from napari_kneeasm.analysis.distances import border_errors
+from napari_kneeasm.analysis.distances import Border
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.masks import bounding_box
 from napari_kneeasm.geometry.volume import Volume
@@ -83,25 +83,54 @@ def ski10_score(
     Cartilage is compared inside `roi`, where bit 1 marks femoral and bit 2 tibial cartilage.
     Without a ROI it has no score, nor has a structure that the reference does not label.
     """
-    import pandas as pd
-
     constants = constants or Constants()
     if not all(value > 0 for pair in constants for value in pair):
         raise InputError(f"the constants of the score must be positive, not {constants}")
     found, truth = read_compared(result, reference, numbering)
-    regions = _regions(roi, truth)
-    rows = []
-    for bone, bit in _ROI_BITS.items():
-        cartilage = CARTILAGE_OF[bone]
-        for name, errors in (
-            (bone, _bone_errors(found, truth, bone)),
-            (cartilage, _cartilage_errors(found, truth, cartilage, regions & bit > 0)),
-        ):
-            for measure, constant in zip(errors, getattr(constants, name), strict=True):
-                error = errors[measure]
-                rows.append((name, measure, error, constant, points(error, constant)))
-    columns = ["structure", "measure", "error", "constant", "score"]
-    return Ski10Score(pd.DataFrame(rows, columns=columns))
+    return Ski10Scorer(truth, roi).score(found, constants)
+
+
+class Ski10Scorer:
+    """A reference in our numbering, ready to score any number of results on its grid."""
+
+    def __init__(self, truth: Volume, roi: Volume | PathLike | None) -> None:
+        self._truth, regions = truth, _regions(roi, truth)
+        self._regions = {bone: np.flatnonzero(regions & bit > 0) for bone, bit in _ROI_BITS.items()}
+        labelled = [bone for bone in _ROI_BITS if LABELS[bone] in truth.array]
+        self._borders = {bone: _bone_border(truth, bone) for bone in labelled}
+
+    def score(self, found: Volume, constants: Constants) -> Ski10Score:
+        import pandas as pd
+
+        rows = []
+        for bone in _ROI_BITS:
+            for name, errors in (
+                (bone, self._bone_errors(found, bone)),
+                (CARTILAGE_OF[bone], self._cartilage_errors(found, bone)),
+            ):
+                for measure, constant in zip(errors, getattr(constants, name), strict=True):
+                    error = errors[measure]
+                    rows.append((name, measure, error, constant, points(error, constant)))
+        columns = ["structure", "measure", "error", "constant", "score"]
+        return Ski10Score(pd.DataFrame(rows, columns=columns))
+
+    def _bone_errors(self, found: Volume, bone: str) -> dict[str, float]:
+        if bone not in self._borders:
+            return {"avgd_mm": np.nan, "rmsd_mm": np.nan}
+        errors = _bone_border(self._truth.with_array(found.array), bone).errors(self._borders[bone])
+        if np.isnan(errors.avgd_mm):  # the result lacks the bone
+            return {"avgd_mm": np.inf, "rmsd_mm": np.inf}
+        return {"avgd_mm": errors.avgd_mm, "rmsd_mm": errors.rmsd_mm}
+
+    def _cartilage_errors(self, found: Volume, bone: str) -> dict[str, float]:
+        region, label = self._regions[bone], LABELS[CARTILAGE_OF[bone]]
+        actual, expected = (each.array.take(region) == label for each in (found, self._truth))
+        if not expected.any():
+            return {"voe_percent": np.nan, "vd_percent": np.nan}
+        return {
+            "voe_percent": 100 * (1 - (actual & expected).sum() / (actual | expected).sum()),
+            "vd_percent": 100 * (actual.sum() - expected.sum()) / expected.sum(),
+        }
 
 
 def points(error: float, constant: float) -> float:
@@ -121,40 +150,23 @@ def _regions(roi: Volume | PathLike | None, grid: Volume) -> np.ndarray:
     return bits
 
 
-def _bone_errors(found: Volume, truth: Volume, bone: str) -> dict[str, float]:
-    if not (truth.array == LABELS[bone]).any():
-        return {"avgd_mm": np.nan, "rmsd_mm": np.nan}
-    masks, affine = [_with_cartilage(each.array, bone) for each in (found, truth)], truth.affine
-    if truth.spacing[0] / 2 > truth.spacing[2]:
-        masks, affine = [_doubled(mask) for mask in masks], affine * [0.5, 1, 1, 1]
-    errors = border_errors(masks[0], masks[1], affine)
-    if np.isnan(errors.avgd_mm):  # the result lacks the bone
-        return {"avgd_mm": np.inf, "rmsd_mm": np.inf}
-    return {"avgd_mm": errors.avgd_mm, "rmsd_mm": errors.rmsd_mm}
-
-
-def _with_cartilage(labels: np.ndarray, bone: str) -> np.ndarray:
-    """The bone and its cartilage as one mask, with holes filled."""
-    mask = (labels == LABELS[bone]) | (labels == LABELS[CARTILAGE_OF[bone]])
-    if mask.any():
-        box = bounding_box(mask)
-        background, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
-        mask[box] = background[1:-1, 1:-1, 1:-1] != background[0, 0, 0]
-    return mask
+def _bone_border(labels: Volume, bone: str) -> Border:
+    """Of the bone and its cartilage as one mask, with holes filled and thick slices doubled."""
+    mask = labels.array == LABELS[bone]
+    mask |= labels.array == LABELS[CARTILAGE_OF[bone]]
+    if not mask.any():
+        return Border(mask, labels.affine)
+    box = bounding_box(mask, margin=1)
+    background, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
+    filled = background[1:-1, 1:-1, 1:-1] != background[0, 0, 0]
+    corner = np.array([each.start for each in box])
+    if labels.spacing[0] / 2 > labels.spacing[2]:
+        return Border(_doubled(filled), labels.affine * [0.5, 1, 1, 1], corner * [2, 1, 1])
+    return Border(filled, labels.affine, corner)
 
 
 def _doubled(mask: np.ndarray) -> np.ndarray:
     """Slices 0, 1, 1, 2, 2, … and an empty last one, as the evaluator's resampling leaves them."""
-    return np.concatenate([np.repeat(mask, 2, axis=0)[1:], np.zeros_like(mask[:1])])
-
-
-def _cartilage_errors(
-    found: Volume, truth: Volume, cartilage: str, region: np.ndarray
-) -> dict[str, float]:
-    actual, expected = (each.array[region] == LABELS[cartilage] for each in (found, truth))
-    if not expected.any():
-        return {"voe_percent": np.nan, "vd_percent": np.nan}
-    return {
-        "voe_percent": 100 * (1 - (actual & expected).sum() / (actual | expected).sum()),
-        "vd_percent": 100 * (actual.sum() - expected.sum()) / expected.sum(),
-    }
+    doubled = np.zeros((2 * len(mask), *mask.shape[1:]), bool)
+    doubled[::2], doubled[1:-1:2] = mask, mask[1:]
+    return doubled
