@@ -2,20 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-from napari_kneeasm.analysis.evaluation import COLUMNS, evaluate
+from napari_kneeasm.analysis.evaluation import COLUMNS, Scorer
 from napari_kneeasm.analysis.folds import folds_of
 from napari_kneeasm.analysis.ski10 import roi_of
+from napari_kneeasm.appearance.evidence import Scan
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
+from napari_kneeasm.io.files import one_line
 from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.io.tables import table_rows
 from napari_kneeasm.runner.batches import program
@@ -39,8 +40,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Rows: TypeAlias = list[dict[str, Any]]
+_Training: TypeAlias = tuple[TrainingSettings, tuple[Case, ...]]
 
-_SEARCHES_AT_ONCE = 10  # They share one reading of the scan, but Cancel waits for them.
+_SEARCHES_AT_ONCE = 5  # They share one reading of their case, but Cancel waits for them.
+_MODELS_AT_ONCE = 10
+_UNRECORDED_SECONDS = 30  # Of training, after which its models wait for no more.
 
 
 class Trial(NamedTuple):
@@ -66,12 +70,19 @@ class _Run(NamedTuple):
     evaluation: EvaluationSettings
 
 
+class _Ready(NamedTuple):
+    """A run whose model is trained, and the record that its scores go into."""
+
+    run: _Run
+    model: KneeModel
+    record: Record | None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Test(Case):
-    """Runs that share their model and case, by the record that each goes into."""
+    """A few runs on one case."""
 
-    model: KneeModel
-    runs: Sequence[tuple[_Run, Record | None]]
+    runs: Sequence[_Ready]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,50 +134,55 @@ class Experiment:
         ]
 
     def _score(self, runs: Sequence[_Run]) -> Steps[None]:
-        due: dict = defaultdict(lambda: defaultdict(list))
+        def progress(share: float = 0, coming: int = 0) -> Step:
+            done = len(self._scores) - others + int(share * coming)
+            return Step("Training and scoring", done, len(runs))
+
+        others = len(self._scores.keys() - set(runs))
+        due, ready, models, since = self._due(runs), list[_Ready](), 0, time.monotonic()
+        for (training, cases), own in due.items():
+            steps = train.steps(cases, training, executor=self.executor, memory=self._memory)
+            try:
+                model = yield from _reported(steps, lambda _: progress())
+                ready += [_Ready(run, model, record) for run, record in own]
+            except InputError as error:
+                if all(each.training == training for each in runs):
+                    raise
+                self._scores.update({run: _failure(f"training: {error}") for run, _ in own})
+            models += 1
+            # Models wait for each other, to share the reading of cases and to fill every core.
+            waited = models >= _MODELS_AT_ONCE or time.monotonic() - since > _UNRECORDED_SECONDS
+            if waited and len(_tests(ready)) >= 2 * cores():
+                yield from self._test(ready, progress)
+                ready, models, since = [], 0, time.monotonic()
+        yield from self._test(ready, progress)
+
+    def _due(self, runs: Sequence[_Run]) -> dict[_Training, list[tuple[_Run, Record | None]]]:
+        """Take over recorded scores, and list the other runs by the model that they need.
+
+        Models that share their examples follow each other, while memory still has those.
+        """
+        due = defaultdict(list)
         for run in (each for each in runs if each not in self._scores):
             record = self._record_of(run)
             if record and (rows := record.read().get("rows")):
                 self._scores[run] = rows
                 self.resumed.add(run.case.id)
             else:
-                due[run.training, run.trained_on][run.case].append((run, record))
+                due[run.training, run.trained_on].append((run, record))
+        order = sorted(due, key=lambda k: (str(k[0].of_correspondence()), str(sampling_of(k[0]))))
+        return {key: due[key] for key in order}
 
-        def reported(steps: Steps[T]) -> Steps[T]:
-            done = sum(each in self._scores for each in runs)
-            return _as(Step("Training and scoring", done, len(runs)), steps)
-
-        # Tests wait for each other, since leaving one out gives a model only one to run.
-        tests: list[_Test] = []
-        trainings = list(dict.fromkeys(run.training for run in runs))
-        # Those that share their examples follow each other, while memory still has them.
-        for key in sorted(
-            due, key=lambda k: (str(k[0].of_correspondence()), str(sampling_of(k[0])))
-        ):
-            steps = train.steps(key[1], key[0], executor=self.executor, memory=self._memory)
-            try:
-                model = yield from reported(steps)
-            except InputError as error:
-                if not trainings[1:]:
-                    raise
-                failed = (run for own in due[key].values() for run, _ in own)
-                self._scores.update(dict.fromkeys(failed, _failure(f"training: {error}")))
-                continue
-            for case, own in due[key].items():
-                for first in range(0, len(own), _SEARCHES_AT_ONCE):
-                    some = own[first : first + _SEARCHES_AT_ONCE]
-                    tests.append(_Test(case.id, model=model, runs=some))
-            while len(tests) >= (count := 2 * cores()):
-                yield from reported(self._test(tests[:count]))
-                del tests[:count]
-        yield from reported(self._test(tests))
-
-    def _test(self, tests: Sequence[_Test]) -> Steps[None]:
-        outcomes = yield from run_cases(_tested, tests, activity="", executor=self.executor)
+    def _test(self, ready: Sequence[_Ready], progress: Callable[[float, int], Step]) -> Steps[None]:
+        tests = _tests(ready)
+        steps = run_cases(_tested, tests, activity="", executor=self.executor)
+        outcomes = yield from _reported(
+            steps, lambda step: progress(step.done / max(len(tests), 1), len(ready))
+        )
         for test, outcome in zip(tests, outcomes, strict=True):
-            for index, (run, _) in enumerate(test.runs):
-                rows = outcome.value[index] if outcome.value else _failure(str(outcome.error))
-                self._scores[run] = rows
+            failures = [_failure(str(outcome.error))] * len(test.runs)
+            for each, rows in zip(test.runs, outcome.value or failures, strict=True):
+                self._scores[each.run] = rows
 
     def _record_of(self, run: _Run) -> Record | None:
         if self.record is None:
@@ -184,15 +200,25 @@ def _digest(case: Case, *shared: str) -> str:
     return fingerprint(case.id, case.side, case.numbering, files, shared)
 
 
-def _as(step: Step, steps: Steps[T]) -> Steps[T]:
-    """`steps`, each reported as `step`."""
+def _reported(steps: Steps[T], instead: Callable[[Step], Step]) -> Steps[T]:
     with closing(steps):
         while True:
             try:
-                next(steps)
+                step = next(steps)
             except StopIteration as end:
                 return end.value
-            yield step
+            yield instead(step)
+
+
+def _tests(ready: Sequence[_Ready]) -> list[_Test]:
+    by_case = defaultdict(list)
+    for each in ready:
+        by_case[each.run.case].append(each)
+    return [
+        _Test(case.id, runs=own[first : first + _SEARCHES_AT_ONCE])
+        for case, own in by_case.items()
+        for first in range(0, len(own), _SEARCHES_AT_ONCE)
+    ]
 
 
 def _failure(cause: str) -> Rows:
@@ -200,19 +226,23 @@ def _failure(cause: str) -> Rows:
 
 
 def _tested(test: Any) -> list[Rows]:
-    case: Case = test.runs[0][0].case
+    case: Case = test.runs[0].run.case
     image, labels = case.read_pair()
-    score = partial(_scored, Segmenter(image, test.model), labels)
+    segmenter_of, scorer = cache(partial(Segmenter, Scan(image))), Scorer(labels, roi_of(case))
     results = []
-    for run, record in test.runs:
-        results.append(score(run))
+    for run, model, record in test.runs:
+        try:
+            results.append(_scored(segmenter_of(model), scorer, run))
+        except InputError as error:
+            results.append(_failure(one_line(error)))
+            continue
         if record:
             with record.writing(rows=results[-1]):
                 pass
     return results
 
 
-def _scored(segmenter: Segmenter, labels: Volume, run: _Run) -> Rows:
+def _scored(segmenter: Segmenter, scorer: Scorer, run: _Run) -> Rows:
     search, start = run.search, time.perf_counter()
     if search.side == "auto" and run.case.side != "unknown":
         search = search.changed(side=run.case.side)
@@ -223,9 +253,8 @@ def _scored(segmenter: Segmenter, labels: Volume, run: _Run) -> Rows:
         "status": result.status,
         "seconds": round(time.perf_counter() - start, 2),
     }
-    whole = run.evaluation.changed(labelled_rows=False)
-    table = evaluate(result.labels, labels, whole, roi=roi_of(run.case))
+    table = scorer.table(result.labels, run.evaluation.changed(labelled_rows=False))
     if run.evaluation.labelled_rows:
-        rows = evaluate(result.labels, labels, labelled_rows=True)[COLUMNS[1:]]
+        rows = scorer.overlaps(result.labels, labelled_rows=True)[COLUMNS[1:]]
         table = table.join(rows.add_suffix("_labelled_rows"))
     return table_rows(table.assign(**outcome))

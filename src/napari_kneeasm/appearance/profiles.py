@@ -153,20 +153,20 @@ def _measure(
     whitening: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    size = means.shape[1]
-    apart = np.empty(size, np.float32)
-    whitened = np.empty(size, np.float32)
+    places, size = gains.shape[1], means.shape[1]
+    apart, whitened = np.empty((places, size), np.float32), np.empty((places, size), np.float32)
     for m in range(len(values)):
-        mean, matrix = means[patches[m]], whitening[patches[m]]
-        for place in range(gains.shape[1]):
+        mean = means[patches[m]]
+        for place in range(places):
+            run, gain = values[m, place:], gains[m, place]
             for j in range(size):
-                apart[j] = gains[m, place] * values[m, place + j] - mean[j]
-                whitened[j] = 0
-            for j in range(size):
-                for k in range(size):
-                    whitened[k] += apart[j] * matrix[j, k]
+                apart[place, j] = gain * run[j] - mean[j]
+        np.dot(apart, whitening[patches[m]], whitened)
+        for place in range(places):
+            total = np.float32(0)
             for k in range(size):
-                distances[m, place] += whitened[k] * whitened[k]
+                total += whitened[place, k] * whitened[place, k]
+            distances[m, place] = total
 
 
 def learn_profiles(

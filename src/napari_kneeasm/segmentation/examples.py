@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.runner.results import estimated_in
-from napari_kneeasm.segmentation.cartilage import labelled_thickness
+from napari_kneeasm.segmentation.cartilage import CartilageModel, labelled_thickness
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.shape.procrustes import best_similarity
@@ -35,7 +36,7 @@ _UNUSABLE = 3  # Times the residual at which a case is flagged.
 _OTHER_BONE = 0.2  # Distortion. Real knees have up to 0.14, and swapped bones 0.22 or more.
 _PROBES_PER_CASE, _MOST_PROBES = 10_000, 200_000
 _AFTER_SAMPLING = ("keep_size", "variance_kept", "learning_steps", "profile", "matching")
-_REMEMBERED = 3  # Templates per case.
+_REMEMBERED = 5  # A sweep goes round this many sizes of cohort, each with a template of its own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,14 @@ class Memory:
     sizes: dict[Case, tuple[int, int]] = field(default_factory=dict)
     templates: dict[Hashable, Mapping[str, Surface]] = field(default_factory=dict)
     examples: dict[Case, dict[str, Example]] = field(default_factory=dict)
+    shapes: dict[Hashable, tuple[ShapeModel, CartilageModel | None]] = field(default_factory=dict)
+
+
+def keep_latest(kept: dict[Any, Any], used: Hashable) -> None:
+    """Forget all but the few entries that were used last."""
+    kept[used] = kept.pop(used)
+    for oldest in list(kept)[:-_REMEMBERED]:
+        del kept[oldest]
 
 
 def sampling_of(settings: TrainingSettings) -> Hashable:
@@ -100,9 +109,7 @@ def examples_of(
         for case, example in zip(due, made, strict=True):
             kept[case][key] = replace(example, sampling=sampling)
     for own in kept.values():
-        own[key] = own.pop(key)
-        for oldest in list(own)[:-_REMEMBERED]:
-            del own[oldest]
+        keep_latest(own, key)
     return [kept[case][key] for case in cases]
 
 

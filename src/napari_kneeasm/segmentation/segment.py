@@ -34,9 +34,10 @@ class Segmenter:
         last: The latest run's search, and its fits from the start on.
     """
 
-    def __init__(self, scan: Volume | str | Path, model: KneeModel | str | Path | None) -> None:
-        self.model, self._source = load_model(model), scan
-        self._scan: Scan | None = None
+    def __init__(
+        self, scan: Scan | Volume | str | Path, model: KneeModel | str | Path | None
+    ) -> None:
+        self.model, self._scan = load_model(model), scan
         self.last: tuple[Search, list[Fit]] | None = None
         self._starts: dict[Hashable, Start] = {}
 
@@ -48,7 +49,8 @@ class Segmenter:
             )
         if isinstance(appearance, ProfileAppearance):
             appearance = appearance.searching(settings.search_length)
-        self._scan = self._scan or Scan(as_volume(self._source))
+        if not isinstance(self._scan, Scan):
+            self._scan = Scan(as_volume(self._scan))
         shape = loosened(model.shape, settings.flexibility, model.training.keep_size)
         return Search(self._scan, appearance, shape, settings)
 

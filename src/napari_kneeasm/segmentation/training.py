@@ -23,7 +23,13 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.segmentation.cartilage import CartilageModel, learn_cartilage
-from napari_kneeasm.segmentation.examples import Example, Memory, check_bone, examples_of
+from napari_kneeasm.segmentation.examples import (
+    Example,
+    Memory,
+    check_bone,
+    examples_of,
+    keep_latest,
+)
 from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.teaching import from_images, from_simulation
@@ -75,10 +81,16 @@ def train(
     examples = yield from examples_of(cases, template, settings, executor, memory)
 
     yield Step("Learning the shapes")
-    model = _adapted(examples, settings) if adapting else _learned(examples, template, settings)
+    key = tuple(cases), settings.of_correspondence(), adapting, settings.keep_size
+    if key not in memory.shapes:
+        memory.shapes[key] = (
+            _adapted(examples, settings) if adapting else _learned(examples, template, settings)
+        )
+    keep_latest(memory.shapes, key)
+    shape, cartilage = memory.shapes[key]
     share = settings.variance_kept or (100 if cases[0].labels is None else _USUAL_VARIANCE)
-    shape, provenance = model.shape.keeping(share / 100), _provenance(cases, examples, settings)
-    model = replace(model, shape=shape, search=search, provenance=provenance)
+    shape, provenance = shape.keeping(share / 100), _provenance(cases, examples, settings)
+    model = KneeModel(shape, None, cartilage, settings, search=search, provenance=provenance)
     if cases[0].labels is None:
         return model
     appearance = yield from _appearance(model, examples, template, executor)
@@ -157,13 +169,15 @@ def _columns(examples: Sequence[Example]) -> list[np.ndarray]:
 
 def _learned(
     examples: Sequence[Example], template: Mapping[str, Surface], settings: TrainingSettings
-) -> KneeModel:
+) -> tuple[ShapeModel, CartilageModel | None]:
     shapes, seen, thickness = _columns(examples)
     shape = learn_shape(shapes, seen, ShapeModel.rigid(template), keep_size=settings.keep_size)
-    return KneeModel(shape, None, learn_cartilage(thickness, shape), settings)
+    return shape, learn_cartilage(thickness, shape)
 
 
-def _adapted(examples: Sequence[Example], settings: TrainingSettings) -> KneeModel:
+def _adapted(
+    examples: Sequence[Example], settings: TrainingSettings
+) -> tuple[ShapeModel, CartilageModel | None]:
     """The starter with the examples mixed in, less the structures that they never label."""
     starter = load_model()
     shapes, seen, thickness = _columns(examples)
@@ -178,7 +192,7 @@ def _adapted(examples: Sequence[Example], settings: TrainingSettings) -> KneeMod
         total = np.nansum(thickness[:, rows], axis=0) + 3 * starter.cartilage.mean[rows]
         mean = total / (told.sum(axis=0) + 3) * np.isin(rows, starter.shape.rows(covered))
         cartilage = CartilageModel(covered, mean, starter.cartilage.modes[:, rows])
-    return KneeModel(shape, None, cartilage, settings)
+    return shape, cartilage
 
 
 def _appearance(
