@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
@@ -40,7 +41,11 @@ def output(tmp_path):
 
 
 def run(source, output, task=TASK, **options):
-    return finish(run_batch(task, read_cohort(source), output, activity="", **options))
+    with ThreadPoolExecutor(2) as threads:  # Worker processes cannot import this file.
+        steps = run_batch(
+            task, read_cohort(source), output, activity="", executor=threads, **options
+        )
+        return finish(steps)
 
 
 def visible(folder):

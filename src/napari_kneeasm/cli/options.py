@@ -36,7 +36,7 @@ class Running:
     Attributes:
         cases: Only these IDs, as in 01,02 or 'vsd-*'.
         workers: How many cases run at once; by default one a core, up to 8.
-        isolate: Run cases in separate processes, so that a crash loses only its own case.
+        isolate: Use separate processes for training and experiments too, as batches do.
         scheduler: Run on the workers of the dask scheduler at this address.
     """
 
@@ -49,11 +49,11 @@ class Running:
     @contextmanager
     def keywords(self) -> Iterator[dict[str, Any]]:
         """These options as every function in `batch` takes them."""
-        from napari_kneeasm.runner.executors import IsolatedProcesses, cluster, threads
+        from napari_kneeasm.runner.executors import IsolatedProcesses, Local, cluster
 
         if self.workers is not None and not 1 <= self.workers <= 1024:
             raise InputError(f"workers must be from 1 to 1024, not {self.workers}")
-        local = IsolatedProcesses if self.isolate else threads
+        local = IsolatedProcesses if self.isolate else Local
         pool: AbstractContextManager[Any]
         pool = cluster(self.scheduler) if self.scheduler else local(self.workers or 0)
         with pool as executor:

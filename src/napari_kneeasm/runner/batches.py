@@ -17,8 +17,10 @@ from napari_kneeasm.io.headers import data_files
 from napari_kneeasm.io.settings_files import write_settings
 from napari_kneeasm.io.tables import write_table
 from napari_kneeasm.runner.cases import run_cases
+from napari_kneeasm.runner.executors import Local
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.runner.records import FOLDER, Record
+from napari_kneeasm.runner.workers import Isolated
 from napari_kneeasm.settings.base import Settings
 from napari_kneeasm.steps import Steps
 
@@ -91,8 +93,11 @@ def run_batch(
     """Make each case's files unless they are there already, then write the tables.
 
     Inputs are never replaced, and other files that the record does not show as this command's own
-    only with `overwrite`.
+    only with `overwrite`. By default cases are made in processes, so that a crash loses only its
+    own; a lone case has no others to lose, and is spared the start of one.
     """
+    if len(cases) > 1 and isinstance(executor, Local | None):
+        task = replace(task, make=Isolated(task.make))
     record = run_record(
         task.command, output, [*map(task.sources, cases), *task.protected], overwrite
     )

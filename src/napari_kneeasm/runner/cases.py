@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.files import one_line
-from napari_kneeasm.runner.executors import IsolatedProcesses, threads
+from napari_kneeasm.runner.executors import IsolatedProcesses, Local
 from napari_kneeasm.steps import Step, Steps
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ def _run(
     yield Step(activity, 0, len(cases))
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))
-        executor = executor or stack.enter_context(threads())
+        executor = executor or stack.enter_context(Local())
         finished = stack.enter_context(
             closing(_finished(function, dict(enumerate(cases)), executor))
         )
@@ -85,11 +86,11 @@ def _finished(
     function: Callable[[Case], T], cases: dict[int, Case], executor: Executor
 ) -> Generator[tuple[int, Outcome[T]], None, None]:
     futures: dict[Future, int] = {}
-    left = dict(cases)
+    left, attempt = dict(cases), partial(_attempt, function)
     try:
         with suppress(BrokenExecutor):
             for index, case in cases.items():
-                futures[executor.submit(_attempt, function, case)] = index
+                futures[executor.submit(attempt, case)] = index
         for future in as_completed(futures):
             error = future.exception()
             if not isinstance(error, BrokenExecutor):

@@ -1,22 +1,17 @@
 """Where cases run: threads, processes that may crash alone, or a dask cluster."""
 
-import multiprocessing
+import operator
 import os
-import threading
+import pickle
 from collections.abc import Callable, Iterator
-from concurrent.futures import (
-    BrokenExecutor,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-)
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import cloudpickle
 
 from napari_kneeasm.errors import InputError
+from napari_kneeasm.runner.workers import Isolated
 
 
 def cores() -> int:
@@ -24,49 +19,43 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def threads(workers: int = 0) -> Executor:
-    """By default a thread per core, but no more than 8, since each holds a scan in memory."""
-    return ThreadPoolExecutor(workers or min(cores(), 8))
+class Local(ThreadPoolExecutor):
+    """The default: threads, on which a batch sends the work of each case to a process.
+
+    Without `workers` there is one a core, but no more than 8, since each holds a scan in memory.
+    """
+
+    def __init__(self, workers: int = 0) -> None:
+        super().__init__(workers or min(cores(), 8))
 
 
 class IsolatedProcesses(Executor):
     """Worker processes that each stand alone: one that dies fails its own call and is replaced."""
 
     def __init__(self, workers: int = 0) -> None:
-        self._threads = threads(workers)
-        self._pools: dict[int, ProcessPoolExecutor] = {}
+        self._threads = Local(workers)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
-        return self._threads.submit(self._call, fn, *args, **kwargs)
+        return self._threads.submit(lambda: Isolated(fn)(*args, **kwargs))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._threads.shutdown(wait, cancel_futures=cancel_futures)
-        for pool in list(self._pools.values()):
-            pool.shutdown(wait)
-
-    def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        thread = threading.get_ident()
-        if thread not in self._pools:
-            context = multiprocessing.get_context("spawn")
-            self._pools[thread] = ProcessPoolExecutor(1, context, _start_worker)
-        try:
-            return self._pools[thread].submit(function, *args, **kwargs).result()
-        except BrokenExecutor:
-            self._pools.pop(thread).shutdown()
-            raise InputError("its worker process crashed or ran out of memory") from None
 
 
-def _start_worker() -> None:
-    import scipy.linalg  # noqa: F401  (Only libraries that are loaded can be limited.)
+class _Cluster(Executor):
+    """Sends a function, which may hold a model, to the scheduler once and not with every call."""
 
-    threadpool_limits(1, "blas")
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    def __init__(self, client: Any) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._last: tuple[Any, Any] = None, None
 
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+        last, sent = self._last
+        if fn is not last:
+            # A task, since scattered data would be lost with the worker that holds it.
+            sent = self._client.submit(pickle.loads, cloudpickle.dumps(fn), pure=False)
+            self._last = fn, sent
+        return self._executor.submit(operator.call, sent, *args, **kwargs)
 
 
 @contextmanager
@@ -81,4 +70,4 @@ def cluster(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no dask scheduler answers there") from error
     with client:
-        yield client.get_executor(pure=False)
+        yield _Cluster(client)
