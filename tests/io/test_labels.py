@@ -7,6 +7,7 @@ from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.labels import parse_numbering, read_labels
+from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.segments import structure_named
 from napari_kneeasm.io.volumes import write_volume
 
@@ -148,3 +149,12 @@ def test_real_files_of_other_tools_need_their_numbering(real_data, name, numberi
         read_labels(real_data / name)
     array = read_labels(real_data / name, numbering).array
     assert set(np.unique(array[array > 0])) == values
+
+
+@pytest.mark.parametrize("kind", [".nii.gz", ".mhd", ".mha", ".nrrd", ".seg.nrrd"])
+def test_a_file_remembers_which_cartilage_is_a_guess(tmp_path, labels, kind):
+    guessed = "femoral_cartilage tibial_cartilage patellar_cartilage"
+    write_volume(Volume(labels.array, labels.affine, {"estimated": guessed}), tmp_path / f"a{kind}")
+    again = read_labels(tmp_path / f"a{kind}")
+    assert again.header["estimated"] == on_grid(again, labels).header["estimated"] == guessed
+    assert "estimated" not in on_grid(labels, again).header

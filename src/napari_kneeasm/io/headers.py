@@ -1,14 +1,15 @@
-"""The text headers of MetaImage and NRRD, as far as they say where the voxels are."""
+"""What the headers of volume files say besides geometry."""
 
 import os
 import re
 from pathlib import Path
 
 from napari_kneeasm.io.files import DETACHED_HEADERS, extension
+from napari_kneeasm.structures import CARTILAGE_OF
 
 
 def text_header(path: Path) -> dict[str, str]:
-    """The fields, by lower-case name."""
+    """The fields of MetaImage or NRRD, by lower-case name."""
     with path.open("rb") as file:
         start = file.read(2**16)
     fields: dict[str, str] = {}
@@ -24,3 +25,9 @@ def data_files(path: Path) -> list[Path]:
     fields = text_header(path)
     name = fields.get("elementdatafile") or fields.get("data file") or fields.get("datafile")
     return [path.parent / name] if name and name.upper() != "LOCAL" else []
+
+
+def estimated_field(text: str) -> dict[str, str]:
+    """The `Volume.header` entry for the cartilages that `text` calls guesses, if there are any."""
+    names = [each for each in text.split() if each in CARTILAGE_OF.values()]
+    return {"estimated": " ".join(names)} if names else {}

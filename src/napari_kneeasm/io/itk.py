@@ -17,7 +17,7 @@ from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import extension
 from napari_kneeasm.io.grid import checked_shape
-from napari_kneeasm.io.headers import data_files, text_header
+from napari_kneeasm.io.headers import data_files, estimated_field, text_header
 from napari_kneeasm.io.segments import flattened, segment_fields
 
 _STDERR = threading.Lock()
@@ -69,6 +69,7 @@ def read_itk(path: Path) -> Volume:
         _verify_gzip(path, sitk.GetArrayViewFromImage(image).nbytes)
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     array, header = flattened(sitk.GetArrayFromImage(image).reshape(*shape, layers), fields)
+    header |= estimated_field(fields.get("estimated", ""))
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
     return Volume(array, affine(axes[:3, 2::-1], image.GetOrigin()[:3]), header)
 
@@ -78,6 +79,8 @@ def write_itk(volume: Volume, path: Path) -> None:
     image.SetSpacing(volume.spacing[::-1].tolist())
     image.SetOrigin(volume.affine[:3, 3].tolist())
     image.SetDirection((volume.affine[:3, :3] / volume.spacing)[:, ::-1].ravel().tolist())
+    if guessed := volume.header.get("estimated"):
+        image.SetMetaData("estimated", guessed)
     kind = extension(path)
     if kind == ".seg.nrrd":
         for key, value in segment_fields(volume.array).items():

@@ -17,6 +17,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine, mirrors
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.grid import checked_shape
+from napari_kneeasm.io.headers import estimated_field
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ _FIELDS = {
     "slope_intercept": (("2f4", 112), ("2f8", 176)),
     "pixdim": (("8f4", 76), ("8f8", 104)),
     "xyzt_units": (("u1", 123), ("i4", 500)),
+    "descrip": (("S80", 148), ("S80", 240)),
     "qform_code": (("i2", 252), ("i4", 344)),
     "sform_code": (("i2", 254), ("i4", 348)),
     "quatern": (("3f4", 256), ("3f8", 352)),
@@ -43,6 +45,7 @@ _CODES = {"u1": 2, "i2": 4, "i4": 8, "f4": 16, "f8": 64}
 _CODES |= {"i1": 256, "u2": 512, "u4": 768, "i8": 1024, "u8": 1280}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MILLIMETRES, _SCANNER = 2, 1
+_ESTIMATED = "estimated: "
 _RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSED_AXES = np.eye(4)[:, [2, 1, 0, 3]]
 
@@ -67,7 +70,8 @@ def read_nifti(path: Path) -> Volume:
     if header["qform_code"] > 0 and not np.allclose(matrix, _affine(header, sform=False), atol=0.1):
         log.warning("%s: its sform and qform differ; the sform is used", path)
     geometry = {name: header[name].tolist() for name in _GEOMETRY}
-    return Volume(array, matrix, {"nifti": json.dumps(geometry)})
+    note = header["descrip"].decode("latin-1").partition(_ESTIMATED)[2]
+    return Volume(array, matrix, {"nifti": json.dumps(geometry)} | estimated_field(note))
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
@@ -79,6 +83,8 @@ def write_nifti(volume: Volume, path: Path) -> None:
     header["dim"] = [3, *volume.shape[::-1], 1, 1, 1, 1]
     header["datatype"], header["bitpix"] = _CODES[kind], 8 * volume.array.itemsize
     header["slope_intercept"] = 1, 0
+    if guessed := volume.header.get("estimated"):
+        header["descrip"] = _ESTIMATED + guessed
     # The input's own fields, if they still hold, so that every program lays result on scan.
     for name, value in json.loads(volume.header.get("nifti", "{}")).items():
         header[name] = value

@@ -4,12 +4,15 @@ import numpy as np
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.io.headers import estimated_field
 
 
 def on_grid(labels: Volume, grid: Volume, grid_name: str = "the image") -> Volume:
     """`labels` on `grid`, if they are that grid reordered, cropped, padded or resampled."""
+    guessed = estimated_field(labels.header.get("estimated", ""))
+    header = {name: text for name, text in grid.header.items() if name != "estimated"} | guessed
     if labels.same_grid(grid):
-        return grid.with_array(labels.array)
+        return Volume(labels.array, grid.affine, header)
     to_labels = np.linalg.inv(labels.affine) @ grid.affine
     if not (_same_field_of_view(labels, grid) or _cropped_or_padded(labels, grid, to_labels)):
         raise InputError(
@@ -20,7 +23,7 @@ def on_grid(labels: Volume, grid: Volume, grid_name: str = "the image") -> Volum
     array = ndimage.affine_transform(
         labels.array, to_labels, output_shape=grid.shape, order=0, mode="grid-constant"
     )
-    return grid.with_array(array)
+    return Volume(array, grid.affine, header)
 
 
 def _same_field_of_view(labels: Volume, grid: Volume) -> bool:
