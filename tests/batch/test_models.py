@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import napari_kneeasm as ka
+from napari_kneeasm.appearance.tissues import TISSUE_LEVELS
 
 
 def test_a_model_of_format_1_still_loads():
@@ -12,7 +13,9 @@ def test_a_model_of_format_1_still_loads():
     assert model.structures == ("femur", "femoral_cartilage")
     assert model.cartilage.mean.tolist() == list(range(8))
     assert model.appearance.habit == "marrow"
-    assert model.appearance.networks[1](np.ones((1, 2), "f4")).tolist() == [[3.0]]
+    # It was taught without tissue levels, so those change nothing.
+    inputs = np.r_[1, 1, np.arange(TISSUE_LEVELS)].astype("f4")
+    assert model.appearance.networks[1](inputs[None]).tolist() == [[3.0]]
     assert model.annotations.zones["top"].sum() == 4
     assert model.whole.variances.tolist() == shape.variances.tolist()
     assert (model.search.iterations, model.provenance["credit"]) == (7, "a box")

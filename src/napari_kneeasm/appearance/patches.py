@@ -24,12 +24,14 @@ class Level:
         lines: Each line's mm to the side within the slice and across it, and its step. A line
             off the middle has a twin on the other side.
         answers: The values in mm among which each head chooses; one more class is "none".
+        reads_tissues: Whether the scan's tissue levels follow the patch.
     """
 
     voxel: float
     span: tuple[float, float]
     lines: tuple[tuple[float, float, float], ...]
     answers: Mapping[str, np.ndarray]
+    reads_tissues: bool = False
 
     @cached_property
     def stencil(self) -> np.ndarray:
@@ -78,6 +80,7 @@ LEVELS = (
             (0, 4.5, 1),
         ),
         answers={"cortex": _NEAR, "marrow": _NEAR, "thickness": np.linspace(0, 7.5, 26)},
+        reads_tissues=True,
     ),
 )
 
@@ -94,8 +97,10 @@ def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
     return np.vstack(codes).astype(np.float32)
 
 
-def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.ndarray:
-    """The network's (M, inputs): intensities around each probe, its slices, and its place.
+def patches(
+    scan: Scan, probes: Probes, level: Level, places: np.ndarray, tissues: np.ndarray
+) -> np.ndarray:
+    """The network's (M, inputs): intensities around each probe, its slices, its place, `tissues`.
 
     Patches lie the same way on the anatomy however the scan is stored, turned or mirrored.
     """
@@ -110,7 +115,9 @@ def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.
     frames = [probes.normals, np.linalg.det(probes.turn) * within, np.cross(within, probes.normals)]
     values = sample_around(image, probes.points, np.stack(frames, axis=1), level.stencil)
     # Relative to the patch, so that gain and bias drop out; the root opens up the dark end.
-    values *= 9 / (values.mean(axis=1, keepdims=True) + np.float32(0.005))
+    gain = 9 / (values.mean(axis=1, keepdims=True) + np.float32(0.005))
+    values *= gain
+    levels = np.nan_to_num(np.sqrt(np.minimum(tissues * gain, 50)) - np.float32(2.8))
     values = np.sqrt(np.abs(values, out=values), out=values) - np.float32(2.8)
 
     thickness, pixel = image.spacing[thick] / 3, np.delete(image.spacing, thick).mean()
@@ -123,4 +130,5 @@ def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.
         thickness * np.cos(phase),
         thickness * np.sin(phase),
     ]
-    return np.hstack([values, fixed, np.column_stack(varying), places[probes.vertices]], dtype="f4")
+    parts = [values, fixed, np.column_stack(varying), places[probes.vertices], levels]
+    return np.hstack(parts, dtype="f4")

@@ -13,7 +13,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.files import PathLike, reading, writing
 from napari_kneeasm.io.limits import check_limit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 
 
@@ -60,7 +60,7 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     check_limit(size, "bytes of text")
     with archive.open(_MANIFEST) as file:
         manifest = json.loads(file.read(size))
-    version = manifest.pop("format_version")
+    version = manifest["format_version"]
     if version > FORMAT_VERSION:
         raise InputError(
             f"a model of format {version}, from a later napari-kneeasm than this one, "

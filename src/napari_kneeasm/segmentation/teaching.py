@@ -1,21 +1,23 @@
 """Give a model its boundary networks: from simulated scans, and then from real ones."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from napari_kneeasm.appearance.lessons import Lesson, pooled, teach, untrained
+from napari_kneeasm.appearance.lessons import Course, Lesson, pooled, untrained
 from napari_kneeasm.appearance.network import UNKNOWN, Network
 from napari_kneeasm.appearance.patches import LEVELS, place_codes
 from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.segmentation.examples import Example
+from napari_kneeasm.segmentation.knee import Knee
 from napari_kneeasm.segmentation.model import KneeModel, load_model
-from napari_kneeasm.segmentation.practice import Knee, practice
+from napari_kneeasm.segmentation.practice import practice
 from napari_kneeasm.segmentation.sample import drawn_knee
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
@@ -23,7 +25,7 @@ from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Steps
 
 _SCRATCH_STEPS, _ADAPTING_STEPS = 6000, 400
-_STEPS_PER_KNEE, _MOST_KNEES = 250, 160
+_STEPS_PER_KNEE, _KNEES_AT_ONCE = 400, 20
 _SCRATCH_RATE, _ADAPTING_RATE = 2e-3, 7e-4
 _CROPS = 28
 _BOUNDARIES = ("cortex", "marrow")
@@ -37,12 +39,19 @@ def from_simulation(
     """New networks, taught on scans simulated from the examples' own bones and cartilage."""
     settings = model.training
     steps = settings.learning_steps or _SCRATCH_STEPS
-    knees = [_own_knee(model, each) for each in examples[:: -(-len(examples) // _MOST_KNEES)]]
-    count = min(-(-steps // _STEPS_PER_KNEE), _MOST_KNEES)
-    draw = partial(_one_of, knees, count)
-    simulated = yield from _simulated(draw, model.shape, count, _CROPS, 1.0, settings, executor)
-    rng = np.random.default_rng(settings.seed)
-    return (yield from teach(untrained(simulated, rng), [simulated], steps, _SCRATCH_RATE, rng))
+    count, rng = -(-steps // _STEPS_PER_KNEE), np.random.default_rng(settings.seed)
+    # Each once before any comes again.
+    order = np.resize(rng.permutation(len(examples)), count)
+    course, sources = None, deque[list[Lesson]](maxlen=2)
+    # Fresh scans in rounds, so that memory does not grow with the steps.
+    for numbers in np.array_split(np.arange(count), -(-count // _KNEES_AT_ONCE)):
+        knees = {int(n): _own_knee(model, examples[order[n]]) for n in numbers}
+        simulated = yield from _simulated(knees, model.shape, _CROPS, 1.0, settings, executor)
+        sources.append(simulated)
+        course = course or Course(untrained(simulated, rng), steps, _SCRATCH_RATE, rng)
+        yield from course.teach(sources, (numbers[-1] + 1) / count)
+    assert course
+    return course.networks
 
 
 def from_images(
@@ -62,15 +71,16 @@ def from_images(
         lesson.targets[:, others] = UNKNOWN
     starter = load_model()
     if (key := (starter, settings.seed)) not in _rehearsals:
-        lessons = yield from _simulated(
-            _starter_knee, starter.shape, 2, 14, 1.3, settings, executor
-        )
+        draw = np.random.default_rng(settings.seed)
+        knees = {number: drawn_knee(starter, draw) for number in range(2)}
+        lessons = yield from _simulated(knees, starter.shape, 12, 1.3, settings, executor)
         _rehearsals.clear()
         _rehearsals[key] = lessons
     own_steps = settings.learning_steps if settings.base == "starter" else 0
-    sources, rng = [real, _rehearsals[key]], np.random.default_rng(settings.seed)
-    adapted = yield from teach(networks, sources, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
-    return adapted, habit
+    rng = np.random.default_rng(settings.seed)
+    course = Course(networks, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
+    yield from course.teach([real, _rehearsals[key]])
+    return course.networks, habit
 
 
 def _loss(network: Network, lesson: Lesson, head: str) -> float:
@@ -80,38 +90,25 @@ def _loss(network: Network, lesson: Lesson, head: str) -> float:
 
 
 def _simulated(
-    draw: Callable[[int, np.random.Generator], Knee],
+    knees: Mapping[int, Knee],
     shape: ShapeModel,
-    count: int,
     crops: int,
     spacing: float,
     settings: TrainingSettings,
     executor: Executor | None,
 ) -> Steps[list[Lesson]]:
-    work = partial(_practise, draw, place_codes(shape.bones), crops, spacing, settings.seed)
-    cases = [Case(str(number)) for number in range(count)]
+    """Lessons from `knees`, whose numbers seed their scans."""
+    work = partial(_practise, knees, place_codes(shape.bones), crops, spacing, settings.seed)
+    cases = [Case(str(number)) for number in knees]
     parts = yield from run_all(work, cases, activity="Simulating scans", executor=executor)
     return pooled(parts)
 
 
 def _practise(
-    draw: Callable[[int, np.random.Generator], Knee],
-    places: np.ndarray,
-    crops: int,
-    spacing: float,
-    seed: int,
-    case: Case,
+    knees: Mapping[int, Knee], places: np.ndarray, crops: int, spacing: float, seed: int, case: Case
 ) -> list[Lesson]:
     rng = np.random.default_rng([seed, int(case.id)])
-    return practice(draw(int(case.id), rng).varied(rng), places, crops, rng, spacing)
-
-
-def _one_of(knees: Sequence[Knee], count: int, number: int, rng: np.random.Generator) -> Knee:
-    return knees[number * len(knees) // count]
-
-
-def _starter_knee(number: int, rng: np.random.Generator) -> Knee:
-    return drawn_knee(load_model(), rng)
+    return practice(knees[int(case.id)].varied(rng), places, crops, rng, spacing)
 
 
 def _own_knee(model: KneeModel, example: Example) -> Knee:
