@@ -82,14 +82,12 @@ def correspond(
     settings = (settings or CorrespondenceSettings()).changed(**changes)
     cases = read_cohort(cohort, role="labels")
     template = yield from chosen_template(template, cases, settings, executor)
-    matcher = Matcher(template, settings)
-    work = partial(_match_case, matcher)
+    work = partial(_match_case, Matcher(template, settings))
     outcomes = yield from run_cases(work, cases, activity="Warping the template", executor=executor)
     matches = {each.case.id: each.value for each in outcomes if each.value is not None}
-    if compact:
-        matches |= yield from _compacted(matcher, matches, cases, executor)
     failures = {each.case.id: str(each.error) for each in outcomes if each.value is None}
-    return Correspondence(template, matches, failures)
+    result = Correspondence(template, matches, failures)
+    return (yield from compacted(result, cases, settings, executor)) if compact else result
 
 
 def chosen_template(
@@ -108,29 +106,30 @@ def chosen_template(
     return template
 
 
-def _compacted(
-    matcher: Matcher,
-    matches: Mapping[str, Mapping[str, Match]],
+def compacted(
+    result: Correspondence,
     cases: Sequence[Case],
-    executor: Executor | None,
-) -> Steps[dict[str, dict[str, Match]]]:
-    """The cases that are not flagged, slid together and then laid on their bones again."""
-    moved = {
-        case: dict(own) for case, own in matches.items() if not any(m.flagged for m in own.values())
-    }
+    settings: CorrespondenceSettings,
+    executor: Executor | None = None,
+) -> Steps[Correspondence]:
+    """With the cases that are not flagged slid together, and then laid on their bones again."""
+    moved = {case: dict(own) for case, own in result.cases.items() if _sound(own)}
     if len(moved) < _COMPACT_CASES:
         raise InputError(f"compacting needs {_COMPACT_CASES} well-fitted cases, not {len(moved)}")
-    for name in matcher.template:
+    for name in result.template:
         owners = [own for own in moved.values() if name in own]
         surfaces = (yield from slid([own[name] for own in owners])) if owners[1:] else []
         for own, surface in zip(owners, surfaces, strict=False):
             own[name] = replace(own[name], surface=surface)
-    cases, work = (
-        [case for case in cases if case.id in moved],
-        partial(_settle_case, matcher, moved),
-    )
+    cases = [case for case in cases if case.id in moved]
+    work = partial(_settle_case, Matcher(result.template, settings), moved)
     settled = yield from run_all(work, cases, activity="Settling", executor=executor)
-    return {case.id: each for case, each in zip(cases, settled, strict=True)}
+    matches = {case.id: each for case, each in zip(cases, settled, strict=True)}
+    return replace(result, cases={**result.cases, **matches})
+
+
+def _sound(matches: Mapping[str, Match]) -> bool:
+    return not any(each.flagged for each in matches.values())
 
 
 def _settle_case(
@@ -157,7 +156,7 @@ def cohort_template(
     few = [case for case in few if case.id in bones]
     warped = yield from run_cases(work, few, activity="Averaging the template", executor=executor)
     matches = [each.value for each in warped if each.value is not None]
-    good = [each for each in matches if not any(match.flagged for match in each.values())]
+    good = list(filter(_sound, matches))
     matches = good if len(good) > 1 else matches
     return mean_template(template, matches, settings.template_edge) if matches[1:] else template
 

@@ -16,8 +16,10 @@ from napari_kneeasm.shape.pca import principal_axes
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Step, Steps
 
-_ROUNDS = 16
-_HALVED = 0.004  # A mode with this share of the variance is shrunk by half each round.
+_ROUNDS = 10
+# A mode that moves the surface by so many mm (root mean square) is shrunk by half each round. It is
+# no share of the variance, or a whole bone's length would make all its anatomy seem minor.
+_HALVED = 0.27
 
 
 def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
@@ -25,7 +27,9 @@ def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
     indexes = [SurfaceIndex(each.surface) for each in matches]
     sides = [affine(np.diag([-1 if each.mirrored else 1, 1, 1])) for each in matches]
     shapes, seen = [m.surface.vertices for m in matches], np.array([m.seen for m in matches])
-    importance = seen.mean(axis=0) ** 4  # So that the shafts' cuts steer nothing.
+    # What most cases show counts most, so that the shafts' cuts steer nothing.
+    importance = matches[0].surface.vertex_areas * seen.mean(axis=0) ** 4
+    spreads = np.sqrt(importance / importance.sum() / (len(shapes) - 1))[:, None]
     mean = apply(sides[0], shapes[0])
     for done in range(_ROUNDS):
         yield Step("Sliding toward fewer modes", done, _ROUNDS)
@@ -35,9 +39,8 @@ def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
         ]
         aligned = np.array([apply(*each) for each in zip(moves, shapes, strict=True)])
         mean = aligned.mean(axis=0)
-        weighted = (aligned - mean) * importance[:, None]
-        mixtures, squares = principal_axes(weighted.reshape(len(shapes), -1))
-        shrinking = mixtures.T * (squares / (squares + _HALVED * squares.sum())) @ mixtures
+        mixtures, variances = principal_axes(((aligned - mean) * spreads).reshape(len(shapes), -1))
+        shrinking = mixtures.T * (variances / (variances + _HALVED**2)) @ mixtures
         for i, goal in enumerate(mean + np.tensordot(shrinking, aligned - mean, 1)):
             goal = apply(np.linalg.inv(moves[i]), goal)
             closest = indexes[i].closest(goal)
