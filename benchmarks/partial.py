@@ -7,6 +7,7 @@ import argparse
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +15,26 @@ import pandas as pd
 from scipy.spatial import cKDTree
 
 import napari_kneeasm as ka
-from napari_kneeasm.analysis.partial.cut_lengths import cutter, left_out_models
-from napari_kneeasm.analysis.partial.folds import FILLINGS, fold_summary, tested
+from napari_kneeasm.analysis.partial.cut_lengths import GIVENS, CutBone, Others, depths_of
+from napari_kneeasm.analysis.partial.folds import fold_summary, tested
+from napari_kneeasm.completion.completer import Completer
+from napari_kneeasm.completion.enlarging import accepted, with_pieces
 from napari_kneeasm.completion.pieces import only_bone
-from napari_kneeasm.completion.training import accepted, with_pieces
-from napari_kneeasm.correspondence.template import stacked
+from napari_kneeasm.correspondence.cohort import compacted
 from napari_kneeasm.geometry.closest import SurfaceIndex
+from napari_kneeasm.geometry.remeshing import remesh
 from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.runner.cases import run_all
-from napari_kneeasm.settings.completion import CutSettings, FoldSettings
+from napari_kneeasm.settings.completion import FILLINGS, CutSettings, FoldSettings
+from napari_kneeasm.shape.fitter import Fitter, Observations
 from napari_kneeasm.shape.learning import learn_shape
 from napari_kneeasm.shape.model import ShapeModel
+from napari_kneeasm.shape.pca import principal_axes
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.shape.smooth_modes import spread
 from napari_kneeasm.steps import finish
 
-PARTS = "folds", "cuts", "speed", "shapeworks"
+PARTS = "folds", "cuts", "speed", "shapeworks", "landmarks"
 
 
 def show(title, table):
@@ -56,22 +61,73 @@ def folds(model, pieces, count, fillings):
         show(f"400 points on {len(pieces)} proximal femurs, {fitter} fitter", fold_summary(table))
 
 
-def top_100(model, case):
-    trial, _ = cutter(model, CutSettings(), ka.CompletionSettings(), case)
-    return [{"given": given} | trial(100, given) for given in ("nothing", "far end", "length")]
+def top_100(others, case):
+    """With the error that is left if the result is then laid on the whole true bone."""
+    completer, bone, rows = Completer(others.without(case)), CutBone(case, CutSettings()), []
+    for given in GIVENS:
+        row, result = bone.trial(completer, ka.CompletionSettings(), 100, given)
+        row["laid_on_the_truth_mm"] = rmse(laid(result.surface, bone.bone), bone.bone)
+        rows.append({"given": given} | row)
+    return rows
 
 
-def cuts(matched, cases):
-    rows = []
-    for model, own in left_out_models(matched, cases, cases):
-        for each in finish(run_all(partial(top_100, model), own, activity="Cutting")):
-            rows += each
-    table = pd.DataFrame(rows).drop(columns="top_rmse_mm")
-    table["to_review_percent"] = 100.0 * (table.pop("status") != "ok")
+def laid(surface, truth, used=slice(None)):
+    """`surface` after rigid point-to-plane ICP of its `used` vertices onto `truth`."""
+    fitter, index = Fitter(ShapeModel.rigid({"": surface}), scale_sd=1e-5), SurfaceIndex(truth)
+    fit, used = fitter.start(np.eye(4)), np.arange(len(surface.vertices))[used][::8]
+    for _ in range(10):
+        goals = index.closest(fit.vertices[used]).points
+        fit = fitter.solve(Observations(used, goals, fit.normals[used], np.ones(len(used))), fit)
+    return fit.surfaces[""]
+
+
+def rmse(surface, truth):
+    return np.sqrt(np.mean(SurfaceIndex(surface).closest(truth.vertices[::10]).distances ** 2))
+
+
+def other_side(others):
+    """An oracle: the same person's other femur, whole and mirrored, laid on the top 100 mm."""
+    mean, errors = others.template.mean, []
+    top = depths_of(mean) <= 100
+    for i, j in permutations(range(len(others.shapes)), 2):
+        if others.subjects[i] == others.subjects[j]:
+            truth, twin = (mean.with_vertices(others.shapes[k]) for k in (i, j))
+            move = best_similarity(twin.vertices, truth.vertices, 1.0 * top, scale=False)
+            errors.append(rmse(laid(twin.transformed(move), truth, top), remesh(truth, 2)))
+    row = len(errors), np.mean(errors), np.min(errors)
+    show(other_side.__doc__, pd.DataFrame([row], columns=["femurs", "whole_rmse_mm", "the least"]))
+
+
+def cuts(others, cases):
+    results = finish(run_all(partial(top_100, others), cases, activity="Cutting"))
+    table = pd.DataFrame([row for rows in results for row in rows]).drop(columns="top_rmse_mm")
+    table["review_percent"] = 100.0 * (table.pop("status") != "ok")
     show(
         f"The top 100 mm of {len(cases)} whole femurs",
         table.groupby("given", sort=False, as_index=False).mean(),
     )
+    other_side(others)
+
+
+def landmarks(matched, cases, file):
+    """Each femur's manual landmarks, carried to every other one that has them."""
+    picks = pd.read_csv(file).sort_values("landmark").groupby("mesh")
+    marks, rows = {mesh: own[["x", "y", "z"]].to_numpy() for mesh, own in picks}, []
+    for name, result in with_and_without_compacting(matched, cases):
+        bones, errors = {case: result.cases[case]["bone"].surface for case in marks}, []
+        for source, bone in bones.items():
+            closest = SurfaceIndex(bone).closest(marks[source])
+            for case in marks.keys() - {source}:
+                corners = bones[case].vertices[bone.faces[closest.faces]]
+                errors.append(np.einsum("lc,lci->li", closest.weights, corners) - marks[case])
+        rows.append((name, np.median(np.linalg.norm(errors, axis=2))))
+    table = pd.DataFrame(rows, columns=["correspondence", "median landmark error (mm)"])
+    show(f"Landmarks carried between {len(marks)} whole femurs", table)
+
+
+def with_and_without_compacting(matched, cases):
+    yield "ours", matched
+    yield "ours, compact", finish(compacted(matched, cases, ka.CorrespondenceSettings()))
 
 
 def speed(model, pieces):
@@ -104,7 +160,8 @@ def quality(points, mirrored, cases):
     for i, case in enumerate(cases):
         others = flat[[each.subject != case.subject for each in cases]]
         middle, index = others.mean(axis=0), SurfaceIndex(case.mesh)
-        axes = np.linalg.svd(others - middle, full_matrices=False)[2]
+        mixtures, squares = principal_axes(others - middle)
+        axes = mixtures[:20] @ (others - middle) / np.sqrt(squares[:20, None])
         for count, own in errors.items():
             rebuilt = (middle + axes[:count] @ (flat[i] - middle) @ axes[:count]).reshape(-1, 3)
             own.append(
@@ -122,8 +179,8 @@ def shapeworks(cases, file):
     cases = [case for case in cases if case.id in published]
     theirs = np.array([published[case.id] for case in cases], float)
     rows = []
-    for name, compact in (("ours", False), ("ours, compact", True)):
-        matches = [each["bone"] for each in ka.correspond(cases, compact=compact).cases.values()]
+    for name, result in with_and_without_compacting(ka.correspond(cases), cases):
+        matches = [each["bone"] for each in result.cases.values()]
         mirrored = np.array([each.mirrored for each in matches])
         points = in_their_region(matches, theirs)
         near = np.mean([cKDTree(b).query(a)[0] < 5 for a, b in zip(theirs, points, strict=True)])
@@ -152,18 +209,21 @@ def main():
     parser.add_argument("--folds", type=int, default=10)
     parser.add_argument("--fillings", nargs="+", choices=FILLINGS, default=FILLINGS)
     options = parser.parse_args()
-    wholes, tops = (cohort(options.data / f"femurs-{each}") for each in ("whole", "proximal"))
+    tops = cohort(options.data / "femurs-proximal")
     if "shapeworks" in options.only:
         shapeworks(tops, options.data / "femurs-proximal" / "shapeworks-particles.npz")
     if set(options.only) == {"shapeworks"}:
         return
+    wholes = cohort(options.data / "femurs-whole")
     matched = ka.correspond(wholes)
+    others = Others(matched, wholes)
+    if "landmarks" in options.only:
+        landmarks(matched, wholes, options.data / "femurs-whole" / "landmarks.csv")
     if "cuts" in options.only:
-        cuts(matched, wholes)
+        cuts(others, wholes)
     if {"folds", "speed"} & set(options.only):
-        template = ShapeModel.rigid(matched.template)
-        shapes = stacked(template, list(matched.cases.values()))
-        model = ka.KneeModel(learn_shape(*shapes, template, keep_size=False))
+        shape = learn_shape(others.shapes, others.seen, others.template, keep_size=False)
+        model = ka.KneeModel(shape)
         pieces = finish(accepted(model, tops, FoldSettings().min_length, None, None))
         if "speed" in options.only:
             speed(model, pieces)

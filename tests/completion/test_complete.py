@@ -3,8 +3,11 @@ import pytest
 
 import napari_kneeasm as ka
 from napari_kneeasm.analysis.partial.scoring import score
+from napari_kneeasm.completion.completer import Completer
+from napari_kneeasm.completion.fragment import Fragment
 from napari_kneeasm.geometry.topology import border_vertices, capped
 from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.steps import finish
 
 
 def some(bone, count, seed=0):
@@ -90,6 +93,14 @@ def test_one_more_click_needs_no_search_and_a_stray_one_does_no_harm(bones, mode
         ).rmse()
         < 0.4
     )
+
+
+def test_a_known_pose_gives_what_the_search_finds(bones, model):
+    truth = bones(6).transformed(bones.pose(6, -1))
+    found, points = ka.complete(some(truth, 200), model), Fragment.of_points(some(truth, 200))
+    pose = found.fit.pose @ affine(1.03, 4)
+    told = finish(Completer(model.shape).steps(points, found.settings, pose=pose))
+    assert told.mirrored and np.abs(told.surface.vertices - found.surface.vertices).mean() < 0.1
 
 
 def test_zones_and_landmarks_limit_what_points_match(bones, model):

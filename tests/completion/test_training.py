@@ -5,6 +5,7 @@ import pytest
 
 import napari_kneeasm as ka
 from napari_kneeasm.analysis.partial.scoring import score
+from napari_kneeasm.completion.measurements import length_of
 from napari_kneeasm.completion.pieces import piece_of
 from napari_kneeasm.shape.annotations import Annotations
 from napari_kneeasm.shape.filling import enlarged
@@ -43,6 +44,27 @@ def test_a_column_of_the_table_narrows_the_completion(bones, larger):
     assert (male.surface.vertices - female.surface.vertices)[knob] @ bones.mean.normals[knob] > 1
     with pytest.raises(ka.InputError, match="female or male"):
         ka.complete(lower, larger, measurements={"sex": "3"})
+
+
+def test_a_height_in_the_training_table_tells_how_long_a_bone_is(bones):
+    def height(bone):
+        return 60 + 0.42 * length_of(bone.vertices)
+
+    rng, wholes = np.random.default_rng(0), [bones(seed) for seed in range(100, 109)]
+    cases = [
+        ka.Case(str(i), mesh=bone, covariates={"Height (cm)": height(bone) + rng.normal(0, 0.5)})
+        for i, bone in enumerate(wholes)
+    ]
+    model, truth = ka.train(cases, template_edge=4), bones(3)
+    alone, told, in_metres = (
+        ka.complete(bones.top(truth), model, measurements=known)
+        for known in ({}, {"height_cm": height(truth)}, {"height_cm": height(truth) / 100})
+    )
+    before, after = (
+        abs(each.measurements["length_mm"] - length_of(truth.vertices)) for each in (alone, told)
+    )
+    assert after < 0.3 * before and told.uncertainty.mean() < alone.uncertainty.mean()
+    assert (told.status, in_metres.status) == ("ok", "review")
 
 
 def test_later_fragments_are_fitted_by_the_whole_bones_alone(bones, model, larger):

@@ -50,7 +50,7 @@ def train_cohort(
     **changes: Any,
 ) -> Steps[KneeModel]:
     """Train a model and save it as `output`. A model that is there is renamed, not lost."""
-    from napari_kneeasm.completion.training import train
+    from napari_kneeasm.training import train
 
     settings, search, rule = split_changes(
         with_preset(changes), settings or TrainingSettings(), SearchSettings(), PartialSettings()

@@ -1,16 +1,15 @@
 """The experiments on partial bones, and the comparison of two models, into a folder."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from napari_kneeasm.analysis.partial.comparison import ModelSource, compare_models
 from napari_kneeasm.analysis.partial.cut_lengths import cut_lengths, cut_summary
-from napari_kneeasm.analysis.partial.folds import FILLINGS, FOLDS, fold_summary, partial_folds
+from napari_kneeasm.analysis.partial.folds import fold_summary, partial_folds
 from napari_kneeasm.analysis.partial.plots import comparison_plot, cut_plot, fold_plot
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.files import PathLike
@@ -19,8 +18,17 @@ from napari_kneeasm.io.tables import table_rows, write_table
 from napari_kneeasm.runner.batches import run_record
 from napari_kneeasm.runner.records import Record
 from napari_kneeasm.settings.base import Settings
-from napari_kneeasm.settings.completion import CompletionSettings, CutSettings, FoldSettings
+from napari_kneeasm.settings.completion import (
+    FILLINGS,
+    FOLDS,
+    CompletionSettings,
+    CutSettings,
+    FoldSettings,
+)
 from napari_kneeasm.steps import Job, Steps
+
+PLOTS = {"comparison": comparison_plot, "cuts": cut_plot, "folds": fold_plot}
+SUMMARIES = {"cuts": cut_summary, "folds": fold_summary}
 
 
 @Job
@@ -38,8 +46,7 @@ def cut_lengths_cohort(
     listed = read_cohort(cohort, cases=cases, role="labels")
     record = run_record("cuts", output, overwrite=overwrite)
     table = yield from cut_lengths.steps(listed, *settings, executor=executor)
-    _write(record, {"": table, "-summary": cut_summary(table)}, cut_plot, settings)
-    return cut_summary(table)
+    return write_outcome(record, table, settings)
 
 
 @Job
@@ -62,8 +69,7 @@ def partial_folds_cohort(
     table = yield from partial_folds.steps(
         model, listed, *settings, folds=folds, fillings=fillings, executor=executor
     )
-    _write(record, {"": table, "-summary": fold_summary(table)}, fold_plot, settings)
-    return fold_summary(table)
+    return write_outcome(record, table, settings)
 
 
 def save_comparison(
@@ -76,20 +82,20 @@ def save_comparison(
 ) -> pd.DataFrame:
     """Write `comparison.csv` and `comparison.png`; return the table."""
     table = compare_models(first, second, modes=modes)
-    _write(run_record("comparison", output, overwrite=overwrite), {"": table}, comparison_plot, [])
-    return table
+    return write_outcome(run_record("comparison", output, overwrite=overwrite), table)
 
 
-def _write(
-    record: Record,
-    tables: Mapping[str, pd.DataFrame],
-    plot: Callable[[pd.DataFrame], Figure],
-    settings: Sequence[Settings],
-) -> None:
-    """`tables` by what follows the command in their names; the plain one is plotted."""
+def write_outcome(
+    record: Record, table: pd.DataFrame, settings: Sequence[Settings] = ()
+) -> pd.DataFrame:
+    """Write the table of `record`'s command, its plot, and any summary; return the shortest."""
+    name = record.command
     with record.writing() as (folder, _):
-        for ending, table in tables.items():
-            write_table(table_rows(table), folder / f"{record.command}{ending}.csv")
-        plot(tables[""]).savefig(folder / f"{record.command}.png", dpi=130)
+        write_table(table_rows(table), folder / f"{name}.csv")
+        PLOTS[name](table).savefig(folder / f"{name}.png", dpi=130)
+        if name in SUMMARIES:
+            table = SUMMARIES[name](table)
+            write_table(table_rows(table), folder / f"{name}-summary.csv")
         if settings:
-            write_settings(settings[0], folder / f"{record.command}-settings.toml", *settings[1:])
+            write_settings(settings[0], folder / f"{name}-settings.toml", *settings[1:])
+    return table

@@ -9,6 +9,8 @@ import napari_kneeasm as ka
 from napari_kneeasm.cli.options import Labels, Model, Output, Running, settings_options
 from napari_kneeasm.cli.terminal import say, show_progress, show_report, show_table
 from napari_kneeasm.settings.completion import (
+    FILLINGS,
+    FOLDS,
     CompletionSettings,
     CutSettings,
     Filling,
@@ -70,8 +72,8 @@ def folds(
     *cohort: Path,
     model: Path,
     output: Output,
-    folds: Annotated[tuple[int, ...], _SEVERAL] = (2, 3, 6, 10),
-    fillings: Annotated[tuple[Filling, ...], _SEVERAL] = ("ppca", "fit", "mean"),
+    folds: Annotated[tuple[int, ...], _SEVERAL] = FOLDS,
+    fillings: Annotated[tuple[Filling, ...], _SEVERAL] = FILLINGS,
     running: Running = Running(),
     options: FoldOptions = FoldOptions(),
 ) -> None:

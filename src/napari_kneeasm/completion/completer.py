@@ -11,7 +11,7 @@ from napari_kneeasm.completion import detail
 from napari_kneeasm.completion.classic import classic_fits
 from napari_kneeasm.completion.doubts import doubts
 from napari_kneeasm.completion.fragment import Fragment
-from napari_kneeasm.completion.measurements import Measurer, farthest_pair
+from napari_kneeasm.completion.measurements import Measurer, length_of
 from napari_kneeasm.completion.pairing import Pairing, Pairs
 from napari_kneeasm.completion.placing import Placer
 from napari_kneeasm.completion.uncertainty import Uncertainty
@@ -34,6 +34,7 @@ _SOFTENING = [3.0, 2.0, 1.5, 1.0, 1.0, 1.0]  # Of the noise, round by round.
 # this far from what was given (mm), a fit with so many times the noise takes over.
 _FAR, _GUARDED = (10.0, 70.0), 10.0
 _SURFACE_ERROR = 0.3  # mm, of a point drawn from a mesh.
+_SETTLED_ERROR = 0.1  # mm, of the model's surface once it has been laid on a mesh.
 _SIDES = {"auto": (1, -1), "never": (1,), "always": (-1,)}
 
 
@@ -90,7 +91,7 @@ class Completer:
         self.shape = shape = shape.truncated(_MOST_MODES)
         self.measurer = Measurer(self.annotations, traits or {})
         self._pair = Pairing(shape.mean, self.annotations)
-        self._place, self._uncertainty = Placer(shape, self._pair), Uncertainty(shape.mean)
+        self._placer, self._uncertainty = Placer(shape, self._pair), Uncertainty(shape.mean)
         bends = [size * smooth_fields(shape.mean.vertices, width, n) for width, size, n in _BENDS]
         extra = {self.structure: in_every_direction(np.hstack(bends))}
         self._fitter = Fitter(shape, extra, shape.size_spread)
@@ -102,14 +103,21 @@ class Completer:
         settings: CompletionSettings,
         measurements: Mapping[str, str | float] | None = None,
         previous: Completion | None = None,
+        pose: np.ndarray | None = None,
     ) -> Steps[Completion]:
-        """Complete `fragment`. After a small change, a sound `previous` result saves the search."""
+        """Complete `fragment`.
+
+        Args:
+            previous: The result before a small change; if it was sound, it only needs a touch.
+            pose: About where the model lies, if that is known and need not be searched for.
+        """
         known = self.measurer.numbers(measurements or {})
         classic = settings.fitter == "classic"
         if classic and known:
             raise InputError("the classic fitter cannot use measurements")
         self._check_size(fragment)
         fragment = fragment.knowing(self.annotations.landmarks)
+        pair = partial(self._pair, fragment)
         noise = settings.point_error if fragment.surface is None else _SURFACE_ERROR
         shared = detail.covariance(fragment.points, fragment.points)
         equations = partial(self._equations, known, shared, noise)
@@ -117,19 +125,20 @@ class Completer:
             placed, lead, softening = previous.fit, np.inf, _SOFTENING[-1:]
         else:
             yield Step("Placing the bone")
-            placed, lead = self._place(fragment, _SIDES[settings.mirroring])
-            softening = _SOFTENING
-        fit = placed if placed.fitter is self._fitter else self._fitter.continuing(placed)
-        for done, softer in enumerate(softening, 1):
-            precision, gradient, free = equations(self._pair(fragment, fit), fit, softer)
-            fit = self._fitter.advance(fit, precision, gradient, free)
-            yield Step("Fitting", done, len(softening), fit)
-        pairs, precision = self._pair(fragment, fit), precision[np.ix_(free, free)]
+            sides, softening = _SIDES[settings.mirroring], _SOFTENING
+            poses = self._placer.poses(fragment, sides) if pose is None else [pose]
+            placed, lead = self._placer.best(fragment, poses)
 
         # The posterior judges the classic fit too, which has no prior and can mimic another bone.
-        shown, error = fit, noise / 2
+        fit = placed if placed.fitter is self._fitter else self._fitter.continuing(placed)
+        for done, softer in enumerate(softening, 1):
+            precision, gradient, free = equations(pair(fit), fit, softer)
+            fit = self._fitter.advance(fit, precision, gradient, free)
+            yield Step("Fitting", done, len(softening), fit)
+        pairs, precision = pair(fit), precision[np.ix_(free, free)]
+
+        shown = fit
         if classic:
-            pair = partial(self._pair, fragment)
             for shown in classic_fits(self._learned.start(placed.pose), pair, settings.mode_bound):
                 yield Step("Fitting the classic way", state=shown)
             surface, gaps = _marked_seen(shown.surfaces[self.structure], fragment, settled=False)
@@ -138,10 +147,11 @@ class Completer:
             weights = pairs.observations(noise, _reach(noise)).weights
             surface = detail.with_detail(fit.surfaces[self.structure], pairs, weights)
             surface, gaps = _marked_seen(surface, fragment, settled=True)
-        if not classic and "length" not in known:  # Two fits' ends would not be that far apart.
-            guarded = self._fitter.advance(fit, *equations(pairs, fit, _GUARDED))
-            shifts = np.interp(gaps, _FAR, [0, 1])[:, None] * (guarded.vertices - fit.vertices)
-            surface = surface.with_vertices(surface.vertices + shifts)
+            error = noise / 2 if fragment.surface is None else _SETTLED_ERROR
+            if "length" not in known:  # Two fits' ends would not be that far apart.
+                guarded = self._fitter.advance(fit, *equations(pairs, fit, _GUARDED))
+                shifts = np.interp(gaps, _FAR, [0, 1])[:, None] * (guarded.vertices - fit.vertices)
+                surface = surface.with_vertices(surface.vertices + shifts)
         limits = self._uncertainty(fit, precision, gaps, error)
         checks = doubts(fit, pairs, lead, precision, limits, settings)
         return Completion(
@@ -180,10 +190,7 @@ class Completer:
         return own and previous.settings == settings and not previous.notes
 
     def _check_size(self, fragment: Fragment) -> None:
-        own, whole = (
-            float(np.linalg.norm(np.subtract(*each[farthest_pair(each)])))
-            for each in (fragment.points, self.shape.mean.vertices)
-        )
+        own, whole = length_of(fragment.points), length_of(self.shape.mean.vertices)
         if not 10 < own < 5 * whole:
             raise InputError(
                 f"it is {own:.3g} across and the model's {self.structure} {whole:.3g}; "

@@ -15,7 +15,7 @@ from napari_kneeasm.shape.traits import Trait, as_number
 _ZONE_VERTICES = 80
 
 
-def farthest_pair(points: np.ndarray) -> np.ndarray:
+def _farthest_pair(points: np.ndarray) -> np.ndarray:
     """The indices of a long bone's two points that are farthest apart."""
     ends = [0]
     for _ in range(4):
@@ -26,6 +26,11 @@ def farthest_pair(points: np.ndarray) -> np.ndarray:
 
 def _length(ends: np.ndarray) -> np.ndarray:
     return np.linalg.norm(ends[..., 0, :] - ends[..., 1, :], axis=-1)
+
+
+def length_of(points: np.ndarray) -> float:
+    """The greatest distance between two points of a long bone."""
+    return float(_length(points[_farthest_pair(points)]))
 
 
 def _sphere(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +63,7 @@ class _Measure:
 
     def parts(self, vertices: np.ndarray, annotations: Annotations) -> list[np.ndarray]:
         parts = [annotations.vertices(name) for name in self.zones]
-        return [p[:: 1 + len(p) // _ZONE_VERTICES] for p in parts] or [farthest_pair(vertices)]
+        return [p[:: 1 + len(p) // _ZONE_VERTICES] for p in parts] or [_farthest_pair(vertices)]
 
 
 MEASURES = {

@@ -25,16 +25,21 @@ class Piece:
     """One case on N vertices.
 
     Attributes:
-        shape: (N, 3), mirrored to the model's side if need be; the fit where it is not `seen`.
+        vertices: (N, 3), on the case's bone; the fit where they are not `seen`.
         length: How much of the bone's long axis it shows, in mm.
         notes: Why its fit is in doubt, if it is.
     """
 
-    shape: np.ndarray
+    vertices: np.ndarray
     seen: np.ndarray
     length: float
     mirrored: bool
     notes: tuple[str, ...]
+
+    @property
+    def shape(self) -> np.ndarray:
+        """The vertices, mirrored to the model's side if need be."""
+        return self.vertices * [-1 if self.mirrored else 1, 1, 1]
 
     def rejection(self, model: KneeModel, min_length: float, zone: str | None) -> str:
         """Why it may not be learned from; empty if it may."""
@@ -64,6 +69,5 @@ def piece_of(model: KneeModel, case: Case) -> Piece:
         moved = register(result.fit.surfaces[name], target, model.training.icp_rounds)
         surface = settle(moved, target)
     steps = np.diff(np.sort(bone.vertices @ principal_frame(surface.vertices)[:, 2]))
-    shape = surface.vertices * [-1 if result.mirrored else 1, 1, 1]
     length = float(steps[steps < _GAP].sum())
-    return Piece(shape, surface.values["seen"], length, result.mirrored, result.notes)
+    return Piece(surface.vertices, surface.values["seen"], length, result.mirrored, result.notes)

@@ -32,16 +32,20 @@ class Placer:
         self._aligner, self._points = Aligner(shape.mean), cloud_of(shape.mean).points
         self._fitter = Fitter(shape.truncated(_MODES), scale_sd=shape.size_spread)
 
-    def __call__(self, fragment: Fragment, sides: Sequence[int]) -> tuple[Fit, float]:
-        """The best fit, and by how much its log probability exceeds that of any other answer."""
+    def poses(self, fragment: Fragment, sides: Sequence[int]) -> list[np.ndarray]:
+        """The model-to-fragment transforms that are worth a fit."""
         fragment = fragment.first(_POINTS)
         cloud = Cloud(fragment.points, fragment.normals)
-        fits = [
-            self._fitter.start(pose)
+        return [
+            pose
             for side in sides
             for starts in self._starts(fragment, side)
             for pose in self._aligner.best(cloud, starts, _CANDIDATES)
         ]
+
+    def best(self, fragment: Fragment, poses: Sequence[np.ndarray]) -> tuple[Fit, float]:
+        """The best fit, and by how much its log probability exceeds that of any other answer."""
+        fragment, fits = fragment.first(_POINTS), list(map(self._fitter.start, poses))
         for round_, noise in enumerate(_NOISES):
             ranked = self._ranked(fragment, fits)
             rival = [each for each in ranked if each[1].mirrored != ranked[0][1].mirrored][:1]

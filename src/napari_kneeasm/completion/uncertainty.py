@@ -11,8 +11,9 @@ from napari_kneeasm.shape.fitter import Fit
 from napari_kneeasm.shape.smooth_modes import spread
 
 _ANCHORS = 400
-# Modes learned from some dozen bones promise too much. Set on femurs left out of training.
-_CAUTION = 1.6
+# Modes learned from some dozen bones promise too much, the more so the further they extrapolate.
+# Posterior standard deviations in mm, and their widening; set on femurs left out of training.
+_CAUTION = (1.0, 4.0), (1.1, 1.7)
 _SLIDING = 1.0  # mm along each axis, by which correspondence itself is unsure.
 
 
@@ -41,14 +42,13 @@ class Uncertainty:
             check_finite=False,
         ).T.reshape(slopes.shape)
         covariances = np.einsum("nk,nkij->nij", self._weights, (spreads @ spreads.mT)[self._near])
-        covariances *= _CAUTION**2
-        across = np.einsum(
-            "ni,ni->n", np.einsum("nij,nj->ni", covariances, fit.normals), fit.normals
-        )
+        across = np.einsum("ni,nij,nj->n", fit.normals, covariances, fit.normals)
+        across *= _widening(across)
         # Near a given point, the detail makes up for whatever the modes got wrong.
         broad = 1 - np.exp(-2 * (gaps / detail.WIDTH) ** 2)
         narrow = 1 - (1 - broad) ** 8
         across = (across + detail.BROAD**2) * broad + detail.NARROW**2 * narrow + noise**2
+        covariances *= _widening(np.einsum("nii->n", covariances))[:, None, None]
         covariances += _SLIDING**2 * np.eye(3)
         # Wilson and Hilferty's quantile of the χ² with this distance's mean and variance.
         total = np.einsum("nii->n", covariances)
@@ -57,3 +57,7 @@ class Uncertainty:
             "uncertainty": 1.96 * np.sqrt(across),
             "position_uncertainty": np.sqrt(total * (1 - lumpy + 1.645 * np.sqrt(lumpy)) ** 3),
         }
+
+
+def _widening(variances: np.ndarray) -> np.ndarray:
+    return np.interp(np.sqrt(variances), *_CAUTION) ** 2

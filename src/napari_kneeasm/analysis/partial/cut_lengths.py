@@ -1,6 +1,6 @@
 """How much of a bone does completion need? Cut whole bones, complete them, and compare."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_kneeasm.analysis.partial.scoring import case_rng, folds_of, score
-from napari_kneeasm.completion.complete import complete
-from napari_kneeasm.completion.measurements import farthest_pair
+from napari_kneeasm.analysis.partial.scoring import case_rng, score
+from napari_kneeasm.completion.completer import Completer, Completion
+from napari_kneeasm.completion.fragment import Fragment
+from napari_kneeasm.completion.measurements import length_of
 from napari_kneeasm.completion.pieces import only_bone
 from napari_kneeasm.correspondence.alignment import principal_frame
 from napari_kneeasm.correspondence.cohort import Correspondence, correspond
@@ -22,14 +23,13 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.settings_files import split_changes
 from napari_kneeasm.runner.cases import run_all
-from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.settings.completion import CompletionSettings, CutSettings
 from napari_kneeasm.shape.learning import learn_shape
 from napari_kneeasm.shape.model import ShapeModel
-from napari_kneeasm.steps import Job, Steps
+from napari_kneeasm.steps import Job, Steps, finish
 
+GIVENS = "nothing", "far end", "length"  # Besides the top.
 _EDGE = 1.5  # mm, of the mesh that is cut.
-_FOLDS = 30
 
 
 @Job
@@ -55,66 +55,80 @@ def cut_lengths(
     if len(matched.template) > 1:
         raise InputError(f"the cases must show one bone, not {', '.join(matched.template)}")
     chosen = np.linspace(0, len(cases) - 1, min(settings.bones, len(cases))).round().astype(int)
-    rows: list[dict[str, Any]] = []
-    for model, own in left_out_models(matched, cases, [cases[i] for i in chosen]):
-        work = partial(_trials, model, settings, completion)
-        results = yield from run_all(work, own, activity="Cutting bones", executor=executor)
-        rows += [row for each in results for row in each]
-    return pd.DataFrame(rows)
+    work = partial(_trials, Others(matched, cases), settings, completion)
+    tested = [cases[i] for i in chosen]
+    results = yield from run_all(work, tested, activity="Cutting bones", executor=executor)
+    return pd.DataFrame([row for rows in results for row in rows])
 
 
-def left_out_models(
-    matched: Correspondence, cases: Sequence[Case], tested: Sequence[Case]
-) -> Iterator[tuple[KneeModel, list[Case]]]:
-    """Groups of the `tested` cases, each with a model of all the other subjects."""
-    if len({case.subject for case in cases}) < 4:
-        raise InputError("the experiment needs whole bones of at least 4 subjects")
-    template = ShapeModel.rigid(matched.template)
-    for own in folds_of(tested, min(_FOLDS, len({case.subject for case in tested}))):
-        subjects = {case.subject for case in own}
-        others = [matched.cases[case.id] for case in cases if case.subject not in subjects]
-        yield KneeModel(learn_shape(*stacked(template, others), template, keep_size=False)), own
+class Others:
+    """Corresponding whole bones, from which a model is learned for each that is left out."""
+
+    def __init__(self, matched: Correspondence, cases: Sequence[Case]) -> None:
+        self.subjects = np.array([case.subject for case in cases])
+        if len(set(self.subjects)) < 4:
+            raise InputError("the experiment needs whole bones of at least 4 subjects")
+        self.template = ShapeModel.rigid(matched.template)
+        self.shapes, self.seen = stacked(self.template, [matched.cases[case.id] for case in cases])
+
+    def without(self, case: Case) -> ShapeModel:
+        kept = self.subjects != case.subject
+        return learn_shape(self.shapes[kept], self.seen[kept], self.template, keep_size=False)
+
+
+class CutBone:
+    """A whole bone, remeshed and jittered, ready to be cut anywhere."""
+
+    def __init__(self, case: Case, settings: CutSettings) -> None:
+        self.settings, self.bone = settings, remesh(only_bone(case), _EDGE)
+        noise = case_rng(case, settings.seed).normal(0, settings.jitter, self.bone.vertices.shape)
+        self._rough = self.bone.with_vertices(self.bone.vertices + noise)
+        self.depths = depths_of(self.bone)
+
+    def trial(
+        self,
+        completer: Completer,
+        completion: CompletionSettings,
+        kept: float,
+        given: str,
+        pose: np.ndarray | None = None,
+    ) -> tuple[dict[str, Any], Completion]:
+        """Complete the top `kept` mm, with what else is `given`; the scores and the result."""
+        depths, bone = self.depths, self.bone
+        far = depths > depths.max() - self.settings.far_end
+        seen = (depths <= kept) | (far if given == "far end" else False)
+        part = Fragment.of_surface(self._rough.with_faces(seen[bone.faces].all(axis=1)))
+        known = {"length": length_of(bone.vertices)} if given == "length" else None
+        result = finish(completer.steps(part, completion, known, pose=pose))
+        scored = score(result, bone)
+        row = {
+            "top_rmse_mm": scored.rmse(depths <= self.settings.shortest),
+            "seen_rmse_mm": scored.rmse(seen),
+            "whole_rmse_mm": scored.rmse(),
+            "covered_percent": 100 * float(scored.covered.mean()),
+            "status": result.status,
+        }
+        return row, result
 
 
 def _trials(
-    model: KneeModel, settings: CutSettings, completion: CompletionSettings, case: Case
+    others: Others, settings: CutSettings, completion: CompletionSettings, case: Case
 ) -> list[dict[str, Any]]:
-    trial, length = cutter(model, settings, completion, case)
-    givens = ["nothing", "far end"] + ["length"] * (completion.fitter != "classic")
-    return [
-        {"case": case.id, "step": step, "length_mm": kept, "given": given} | trial(kept, given)
-        for step, kept in enumerate(np.linspace(settings.shortest, length, settings.lengths), 1)
-        for given in givens
-    ]
+    """The pose is searched for on the shortest piece; each longer one starts from the last's."""
+    completer, bone, rows = Completer(others.without(case)), CutBone(case, settings), []
+    if settings.shortest > bone.depths.max():
+        raise InputError(f"it is shorter than the shortest piece, {settings.shortest:g} mm")
+    lengths = np.linspace(settings.shortest, bone.depths.max(), settings.lengths)
+    for given in GIVENS[:-1] if completion.fitter == "classic" else GIVENS:
+        pose = None
+        for step, kept in enumerate(lengths, 1):
+            row, result = bone.trial(completer, completion, kept, given, pose)
+            pose = None if result.notes else result.fit.pose
+            rows.append({"case": case.id, "step": step, "length_mm": kept, "given": given} | row)
+    return rows
 
 
-def cutter(
-    model: KneeModel, settings: CutSettings, completion: CompletionSettings, case: Case
-) -> tuple[Callable[[float, str], dict[str, Any]], float]:
-    """A function that cuts this bone, completes it and scores that; and the bone's extent."""
-    bone = remesh(only_bone(case), _EDGE)
-    noise = case_rng(case, settings.seed).normal(0, settings.jitter, bone.vertices.shape)
-    rough, depths = bone.with_vertices(bone.vertices + noise), _depths(bone)
-    length = float(np.linalg.norm(np.subtract(*bone.vertices[farthest_pair(bone.vertices)])))
-
-    def trial(kept: float, given: str) -> dict[str, Any]:
-        seen = (depths <= kept) | (given == "far end") & (depths > depths.max() - settings.far_end)
-        part = rough.with_faces(seen[bone.faces].all(axis=1))
-        known = {"length": length} if given == "length" else None
-        result = complete(part, model, completion, measurements=known)
-        whole = score(result, bone)
-        return {
-            "top_rmse_mm": whole.rmse(depths <= settings.shortest),
-            "seen_rmse_mm": whole.rmse(seen),
-            "whole_rmse_mm": whole.rmse(),
-            "covered_percent": 100 * float(whole.covered.mean()),
-            "status": result.status,
-        }
-
-    return trial, float(depths.max())
-
-
-def _depths(bone: Surface) -> np.ndarray:
+def depths_of(bone: Surface) -> np.ndarray:
     """Each vertex's distance along the bone from its top: the end with less surface."""
     heights = bone.vertices @ principal_frame(bone.vertices)[:, 2]
     ends = heights - heights.min(), heights.max() - heights
@@ -122,6 +136,7 @@ def _depths(bone: Surface) -> np.ndarray:
 
 
 def cut_summary(table: pd.DataFrame) -> pd.DataFrame:
-    """The means over the bones."""
+    """The means over the bones, and how many asked for review."""
+    table = table.assign(review_percent=100 * (table.status != "ok"))
     means = table.groupby(["given", "step"], sort=False).mean(numeric_only=True).reset_index()
     return means.sort_values(["given", "step"]).drop(columns="step")

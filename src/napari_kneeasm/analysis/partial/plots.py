@@ -1,4 +1,4 @@
-"""Pictures of the experiments on partial bones. No display is needed."""
+"""Pictures of the experiments on partial bones; `stacked` suits a narrow place."""
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,20 +7,19 @@ from matplotlib.figure import Figure
 from napari_kneeasm.analysis.partial.folds import WITHOUT, fold_summary
 
 
-def comparison_plot(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    dots, norms = figure.subplots(1, 2, sharey=True)
+def comparison_plot(table: pd.DataFrame, *, stacked: bool = False) -> Figure:
+    figure, (dots, norms) = _panels(2, stacked)
     dots.bar(table["mode"], table.dot_product)
     dots.set(xlabel="mode", title="Dot product of matching modes", ylim=(0, 1.03))
     norms.plot(table["mode"], table.subspace_norm, marker=".")
-    norms.set(xlabel="leading modes", title="Subspace norm")
+    norms.set(xlabel="leading modes", title="Subspace norm", ylim=(0, 1.03))
     return figure
 
 
-def cut_plot(table: pd.DataFrame) -> Figure:
+def cut_plot(table: pd.DataFrame, *, stacked: bool = False) -> Figure:
     """The mean error by length, in a band from the first quartile to the third."""
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    for axes, part in zip(figure.subplots(1, 2), ("top", "whole"), strict=True):
+    figure, panels = _panels(2, stacked)
+    for axes, part in zip(panels, ("top", "whole"), strict=True):
         for given, rows in table.groupby("given", sort=False):
             steps = rows.groupby("step")
             lengths, errors = steps.length_mm.mean(), steps[f"{part}_rmse_mm"]
@@ -33,10 +32,9 @@ def cut_plot(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def fold_plot(table: pd.DataFrame) -> Figure:
+def fold_plot(table: pd.DataFrame, *, stacked: bool = False) -> Figure:
     """The means by number of folds, and each bone before and after at the most folds."""
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
-    errors, outliers, bones = figure.subplots(1, 3)
+    figure, (errors, outliers, bones) = _panels(3, stacked)
     summary, rmse = fold_summary(table), table.set_index("case").rmse_mm
     without = summary.filling == WITHOUT
     for axes, name, label in (
@@ -59,6 +57,12 @@ def fold_plot(table: pd.DataFrame) -> Figure:
     bones.axline((before.mean(), before.mean()), slope=1, color="grey")
     bones.set(xlabel="RMSE, whole bones alone (mm)", ylabel="with the partial bones (mm)")
     return figure
+
+
+def _panels(count: int, stacked: bool) -> tuple[Figure, list[Axes]]:
+    rows, columns = (count, 1) if stacked else (1, count)
+    figure = Figure(figsize=(4.3 * columns, 3.5 * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns))
 
 
 def _from_zero(axes: Axes) -> tuple[float, float]:

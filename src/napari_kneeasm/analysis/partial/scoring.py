@@ -1,13 +1,11 @@
-"""What both experiments share: folds by subject, and a completion's distance from the truth."""
+"""What both experiments share: random numbers, and a completion's distance from the truth."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_kneeasm.completion.completer import Completion
-from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.io.cases import Case
@@ -28,14 +26,6 @@ def score(result: Completion, truth: Surface) -> Score:
     closest = SurfaceIndex(result.surface).closest(truth.vertices)
     limits = (closest.weights * result.uncertainty[result.surface.faces[closest.faces]]).sum(axis=1)
     return Score(closest.distances, closest.distances <= limits)
-
-
-def folds_of(cases: Sequence[Case], count: int) -> list[list[Case]]:
-    """`count` groups, dealt subject by subject."""
-    subjects = {name: i for i, name in enumerate(dict.fromkeys(case.subject for case in cases))}
-    if not 1 <= count <= len(subjects):
-        raise InputError(f"{len(subjects)} subjects cannot make {count} folds")
-    return [[c for c in cases if subjects[c.subject] % count == fold] for fold in range(count)]
 
 
 def case_rng(case: Case, seed: int) -> np.random.Generator:

@@ -5,7 +5,7 @@ from functools import partial
 
 from magicgui.widgets import LineEdit, Widget
 
-from napari_kneeasm.completion.training import add_partial, train
+from napari_kneeasm.completion.enlarging import add_partial
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
@@ -21,12 +21,14 @@ from napari_kneeasm.plugin.widgets.parts import (
     row,
 )
 from napari_kneeasm.plugin.widgets.presets import preset_chooser, preset_settings
+from napari_kneeasm.plugin.widgets.worker import one_step
 from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.settings.completion import PartialSettings
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.steps import Step, Steps
+from napari_kneeasm.training import train
 
 
 class TrainingPanel(Panel):
@@ -92,8 +94,8 @@ class TrainingPanel(Panel):
     def _save(self) -> None:
         assert self.model
         if path := ask_new_file(self, "Save the model", f"{self._name}.kneeasm"):
-            self.model.save(path)
-            self.say(f"Saved as {path}.")
+            saving = one_step("Saving", self.model.save, path)
+            self.run(saving, lambda _: self.say(f"Saved as {path}."))
 
 
 def _train(
