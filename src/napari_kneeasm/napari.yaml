@@ -48,6 +48,15 @@ contributions:
     - id: napari-kneeasm.zones
       title: Zones and landmarks
       python_name: napari_kneeasm.plugin.menu:ZonesPanel
+    - id: napari-kneeasm.compare
+      title: Compare models
+      python_name: napari_kneeasm.plugin.menu:ComparisonPanel
+    - id: napari-kneeasm.cuts
+      title: Cut whole bones
+      python_name: napari_kneeasm.plugin.menu:CutPanel
+    - id: napari-kneeasm.folds
+      title: Cross-validate partial bones
+      python_name: napari_kneeasm.plugin.menu:FoldPanel
     - id: napari-kneeasm.modes
       title: Shape modes
       python_name: napari_kneeasm.plugin.menu:ModesPanel
@@ -91,6 +100,9 @@ contributions:
     - {command: napari-kneeasm.sweep, display_name: Sweep settings}
     - {command: napari-kneeasm.completion, display_name: Complete a bone}
     - {command: napari-kneeasm.zones, display_name: Zones and landmarks}
+    - {command: napari-kneeasm.compare, display_name: Compare models}
+    - {command: napari-kneeasm.cuts, display_name: Cut whole bones}
+    - {command: napari-kneeasm.folds, display_name: Cross-validate partial bones}
     - {command: napari-kneeasm.modes, display_name: Shape modes}
     - {command: napari-kneeasm.view, display_name: Plane of view}
   readers:

@@ -27,6 +27,7 @@ from napari_kneeasm.plugin.layers import (
     scan_frame,
     surface_layer,
     surface_of,
+    volume_of,
 )
 from napari_kneeasm.plugin.picking import surface_hit
 from napari_kneeasm.plugin.widgets.choosers import LayerChooser, ModelChooser
@@ -163,8 +164,7 @@ class CompletionPanel(Panel):
 
     def _given(self, layer: Layer) -> tuple[Source, Frame]:
         if isinstance(layer, Labels):
-            frame = frame_of(layer, self.layers)
-            return frame.volume(layer.data), frame
+            return volume_of(layer, self.layers), frame_of(layer, self.layers)
         frame = layer.metadata.get(FRAME) or scan_frame(self.layers)
         if isinstance(layer, SurfaceLayer):
             return surface_of(layer, self.layers), frame

@@ -18,6 +18,7 @@ from napari_kneeasm.plugin.widgets.experiments import CrossValidationPanel, Swee
 from napari_kneeasm.plugin.widgets.measure import MeasurePanel, TablesPanel
 from napari_kneeasm.plugin.widgets.modes import ModesPanel
 from napari_kneeasm.plugin.widgets.panel import Panel
+from napari_kneeasm.plugin.widgets.partial import ComparisonPanel, CutPanel, FoldPanel
 from napari_kneeasm.plugin.widgets.parts import Fold, button, column
 from napari_kneeasm.plugin.widgets.playback import PlaybackPanel
 from napari_kneeasm.plugin.widgets.review import ReviewPanel
@@ -45,6 +46,9 @@ TOOLS = (
     SweepPanel,
     CompletionPanel,
     ZonesPanel,
+    ComparisonPanel,
+    CutPanel,
+    FoldPanel,
     ModesPanel,
     ViewPanel,
 )

@@ -90,7 +90,7 @@ class ZonesPanel(Panel):
         """One stroke, which becomes part of the model when the button is released."""
         if not self.mark.value.strip() or surface_hit(event, [layer]) is None:
             return
-        model, camera = self.model.model(), self.scene.viewer.camera
+        model, camera = self.model.model(), self.scene.viewer.scene.camera
         marks, camera.mouse_pan = model.annotations, False
         try:
             while event.type != "mouse_release":
@@ -135,5 +135,5 @@ class ZonesPanel(Panel):
     def _save(self) -> None:
         name = self.scene.handover.model.removesuffix(_MARKED)
         if path := ask_new_file(self, "Save the model", f"{name}-marked.kneeasm"):
-            self.model.model().save(path)
-            self.say(f"Saved as {path}.")
+            steps = one_step("Saving", self.model.model().save, path)
+            self.run(steps, lambda _: self.say(f"Saved as {path}."))
