@@ -14,18 +14,45 @@ _AXIS_TURNS = Rotation.create_group("O").as_matrix()
 
 def histograms(points: np.ndarray, cloud: np.ndarray, settings: ShapeContextSettings) -> np.ndarray:
     """For each point, the shares of `cloud` by log radius, cos(polar angle) and azimuth."""
-    x, y, z = cloud.T.astype(np.float32)[:, None] - points.T.astype(np.float32)[..., None]
-    radii = np.sqrt(x * x + y * y + z * z) + np.float32(1e-12)
-    radial, angles = settings.radial_bins, settings.angle_bins
-    shell = np.log(radii / _NEAREST) * np.float32(radial / np.log(_FARTHEST / _NEAREST))
-    polar = np.minimum((z / radii + 1) * (angles / 2), angles - 1)
-    azimuth = np.minimum((np.arctan2(y, x) / np.pi + 1) * (angles / 2), angles - 1)
-    bins = (shell.astype(np.int32) * angles + polar.astype(np.int32)) * angles
-    size = radial * angles**2
-    bins += azimuth.astype(np.int32) + size * np.arange(len(points), dtype=np.int32)[:, None]
-    counts = np.bincount(bins[(shell >= 0) & (shell < radial)], minlength=len(points) * size)
-    counts = counts.reshape(-1, size).astype(np.float32)
+    angles = settings.angle_bins
+    squares = np.geomspace(_NEAREST, _FARTHEST, settings.radial_bins + 1) ** 2
+    azimuths = np.linspace(-np.pi, np.pi, angles + 1)[1:-1]
+    x, y = np.cos(azimuths), np.sin(azimuths)
+    turns = np.copysign(1 - x / (np.abs(x) + np.abs(y)), y)
+    counts = np.zeros((len(points), settings.radial_bins * angles**2), np.float32)
+    arrays = (np.ascontiguousarray(a, np.float32) for a in (points, cloud.T, squares, turns))
+    _count(*arrays, counts)
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+@kernel
+def _count(
+    points: np.ndarray, cloud: np.ndarray, squares: np.ndarray, turns: np.ndarray, out: np.ndarray
+) -> None:
+    """Bins are found by their edges, as logarithms and arc tangents would take most of the time.
+
+    A turn runs from -2 to 2 as the azimuth goes round.
+    """
+    size, angles, one = cloud.shape[1], len(turns) + 1, np.float32(1)
+    square, turn = np.empty(size, np.float32), np.empty(size, np.float32)
+    bins = np.empty(size, np.int32)
+    for i in range(len(points)):
+        a, b, c = points[i, 0], points[i, 1], points[i, 2]
+        for j in range(size):
+            x, y, z = cloud[0, j] - a, cloud[1, j] - b, cloud[2, j] - c
+            square[j] = x * x + y * y + z * z + np.float32(1e-24)
+            turn[j] = np.copysign(one - x / (abs(x) + abs(y) + np.float32(1e-12)), y)
+            polar = np.int32((z / np.sqrt(square[j]) + one) * np.float32(angles / 2))
+            bins[j] = (min(polar, angles - 1) - angles) * angles
+        for edge in squares:
+            for j in range(size):
+                bins[j] += angles * angles * (square[j] >= edge)
+        for edge in turns:
+            for j in range(size):
+                bins[j] += turn[j] >= edge
+        for j in range(size):
+            if 0 <= bins[j] < out.shape[1]:
+                out[i, bins[j]] += 1
 
 
 def costs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
