@@ -101,6 +101,17 @@ def test_grey_profiles_work_with_a_short_search(trained, pair):
     assert scores(ka.segment(pair[0], model), pair[1]).dice.femur > 0.92
 
 
+def test_the_status_tells_right_from_wrong_however_short_the_search(model, pair, result):
+    image, labels = pair
+    short = ka.segment(image, model, search_length=3, iterations=10)
+    assert scores(short, labels).dice.femur > 0.92 and short.status != "failed"
+    assert short.confidence > result.confidence / 10
+    corner = tuple(image.corners[0] + 25)
+    for length in (2, 10, 25):
+        astray = ka.segment(image, model, search_length=length, start_point=corner)
+        assert scores(astray, labels).dice.femur < 0.8 and astray.status != "ok"
+
+
 def test_modes_are_clamped(model, pair, result):
     assert np.abs(result.scores).max() > 0.1
     assert np.abs(ka.segment(pair[0], model, mode_limit=0.02).scores).max() == pytest.approx(0.02)

@@ -1,6 +1,7 @@
 """Stage 4: apply a model to a scan."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,14 @@ from napari_kneeasm.segmentation.mean_pose import start_at_mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.search import Search
-from napari_kneeasm.segmentation.start import Start, find_start
+from napari_kneeasm.segmentation.start import Start, find_start, score
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.shape.fitter import Fit
 from napari_kneeasm.steps import Job, Step, Steps
 
 FITTERS = {"posterior": Search.coarse_to_fine, "classic": clamped_search}
 _AFTER_START = ("iterations", "refinements", "fitter")
+_JUDGED_LENGTH = 8  # Among fewer places, even the right one is hardly likelier than chance.
 
 
 class Segmenter:
@@ -73,6 +75,9 @@ class Segmenter:
         thickness, cost = None, search.appearance
         if isinstance(cost, ProfileAppearance) and cost.cartilage and model.cartilage:
             thickness = cartilage_search(search, fit, model.cartilage, cost.cartilage)
+        if isinstance(cost, ProfileAppearance) and cost.search_length < _JUDGED_LENGTH:
+            search = replace(search, appearance=cost.searching(_JUDGED_LENGTH))
+            start = replace(start, score=score(search, start.fit))
         return (yield from finished(search, model, start, fit, thickness))
 
     def _start(self, search: Search) -> Steps[Start]:
