@@ -26,6 +26,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    # A file's tests share costly fixtures. As an option, this would stop pytest-xvfb without -n.
+    if config.getoption("dist", None) == "load":
+        config.option.dist = "loadfile"
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real scans beside the checkout; tests that need it skip without it."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 from napari.layers import Surface as SurfaceLayer
-from napari.utils.colormaps import Colormap, DirectLabelColormap, label_colormap
+from napari.utils.colormaps import Colormap, CyclicLabelColormap, label_colormap
+from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
@@ -20,6 +21,7 @@ from napari_kneeasm.io.folders import identify
 from napari_kneeasm.io.segments import structure_named
 from napari_kneeasm.io.volumes import read_volume
 from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame, placement
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.structures import COLOURS, LABELS
 
 LayerData = tuple[Any, dict[str, Any], str]
@@ -35,19 +37,20 @@ POINT_SIZE_MM = 1.2
 
 def image_layer(volume: Volume, name: str) -> LayerData:
     frame = Frame.upright(volume)
-    low, high = np.nanpercentile(volume.array[:, ::4, ::4], [0.1, 99.9])
+    low, high = off_thread(np.nanpercentile, volume.array[:, ::4, ::4], [0.1, 99.9])
     options = {"contrast_limits": (low, high)} if high > low else {}
     return frame.layer_array(volume), _volume_options(frame, name) | options, "image"
 
 
 def labels_layer(labels: Volume, name: str, frame: Frame | None = None) -> LayerData:
     frame = replace(frame, header=labels.header) if frame else Frame.upright(labels)
-    others = label_colormap(49)
-    colours: dict[int | None, Any] = {number: others.map(number) for number in range(256)}
-    colours |= {LABELS[structure]: colour for structure, colour in COLOURS.items()}
-    options = {"colormap": DirectLabelColormap(color_dict=colours | {None: "white"})}
-    array = frame.layer_array(labels).copy()  # Painting must not reach the result it came from.
-    return array, _volume_options(frame, name) | options | {"opacity": 0.35}, "labels"
+    colours = list(label_colormap(49).map(np.arange(256, dtype=np.uint8)))
+    for structure, colour in COLOURS.items():
+        colours[LABELS[structure]] = transform_color(colour)[0]
+    # For a DirectLabelColormap, napari would spend seconds compiling in every session.
+    options = {"colormap": CyclicLabelColormap(colors=np.array(colours)), "opacity": 0.35}
+    array = off_thread(frame.layer_array(labels).copy)  # Painting must not reach the result.
+    return array, _volume_options(frame, name) | options, "labels"
 
 
 def surface_layer(
@@ -147,7 +150,7 @@ def frame_of(layer: Layer, layers: Iterable[Layer]) -> Frame:
 
 
 def volume_of(layer: Layer, layers: Iterable[Layer]) -> Volume:
-    return frame_of(layer, layers).volume(layer.data)
+    return off_thread(frame_of(layer, layers).volume, layer.data)
 
 
 def image_under(layer: Layer, layers: Iterable[Layer]) -> Image | None:
@@ -216,7 +219,7 @@ def _header_was_dropped(layer: Layer) -> bool:
 
 
 def _restore_header(layer: Layer, layers: list[Layer]) -> None:
-    volume = read_volume(layer.source.path)
+    volume = off_thread(read_volume, layer.source.path)
     if volume.shape != layer.data.shape:
         raise InputError(f"{layer.name} no longer has the shape of {layer.source.path}")
     frame = Frame.stored(volume)

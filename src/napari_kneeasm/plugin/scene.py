@@ -31,6 +31,7 @@ from napari_kneeasm.plugin.layers import (
 from napari_kneeasm.plugin.notices import notify_of_warnings
 from napari_kneeasm.plugin.outlines import Outlines
 from napari_kneeasm.plugin.viewpoint import Viewpoint
+from napari_kneeasm.plugin.waiting import let_draw, off_thread
 from napari_kneeasm.structures import COLOURS
 
 PREVIEW = "kneeasm_preview"  # Names that result, and marks its layers' metadata.
@@ -154,11 +155,13 @@ class Scene:
                 layer.visible = False
             elif part not in parts:
                 self.viewer.layers.remove(layer)
+                let_draw()
         for part, (data, options, kind) in parts.items():
             if part in before:
                 shown[part] = _update(before[part], data, options)
             else:
                 shown[part] = self.viewer.add_layer(Layer.create(data, options, kind))
+                let_draw()
             if (checksum := _checksum(shown[part])) is not None:
                 self._as_shown[shown[part]] = checksum
         return shown
@@ -261,9 +264,9 @@ def surface_parts(
 
 def _checksum(layer: Layer) -> int | None:
     """Of the data that a user can edit."""
-    if isinstance(layer, Labels | Points):
-        return zlib.crc32(np.ascontiguousarray(layer.data).data)
-    return None
+    if isinstance(layer, Labels):
+        return off_thread(zlib.crc32, np.ascontiguousarray(layer.data).data)
+    return zlib.crc32(layer.data.tobytes()) if isinstance(layer, Points) else None
 
 
 def _update(layer: Layer, data: Any, options: Mapping[str, Any]) -> Layer:

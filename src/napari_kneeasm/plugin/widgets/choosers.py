@@ -9,6 +9,7 @@ from magicgui.widgets import Container, LineEdit, Widget
 from napari.layers import Image, Labels, Layer, Points
 
 from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import read_cohort
 from napari_kneeasm.plugin.coordinates import Frame
@@ -25,6 +26,7 @@ from napari_kneeasm.plugin.layers import (
     volume_of,
 )
 from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import (
     Choices,
@@ -103,6 +105,10 @@ class VolumeChooser(LayerChooser):
             self.scene.look(frame)
             viewer.fit_to_view()
         return frame
+
+    def volume(self) -> Volume:
+        """A copy of the chosen layer's voxels, on their file's grid."""
+        return off_thread(self.frame().volume, self.layer.data)
 
 
 class PointChooser(Chooser):
@@ -185,7 +191,7 @@ class ModelChooser(Chooser):
 
     def _open(self) -> None:
         if path := ask_file(self, "Open a model", "Models (*.kneeasm)"):
-            self._handover.use(path.stem, load_model(path))
+            self._handover.use(path.stem, off_thread(load_model, path))
 
 
 class NumberingField(LineEdit):

@@ -1,6 +1,7 @@
 """The base of every widget."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import napari
@@ -9,6 +10,7 @@ from psygnal import Signal
 from qtpy.QtWidgets import QSizePolicy
 
 from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.plugin.waiting import in_turn
 from napari_kneeasm.plugin.widgets.parts import Text, button, column
 from napari_kneeasm.plugin.widgets.worker import Progress, explained
 from napari_kneeasm.steps import Step, Steps
@@ -67,6 +69,9 @@ class Panel(Container[Widget]):
 
     def attempt(self, function: Callable[[], object]) -> None:
         """Call `function`, and show any error as one line."""
+        in_turn(partial(self._attempt, function))
+
+    def _attempt(self, function: Callable[[], object]) -> None:
         try:
             function()
         except Exception as error:

@@ -13,6 +13,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.volumes import format_of
 from napari_kneeasm.plugin.layers import case_name, frame_of, labels_layer, points_layer, volume_of
 from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.plugin.widgets.choosers import ModelChooser, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
@@ -114,9 +115,7 @@ class SegmentPanel(Panel):
         self.attempt(lambda: self.form.set_defaults(self.model.model().search))
 
     def _start(self) -> None:
-        scan = self.scan.layer
-        volume = self.scan.frame().volume(scan.data)
-        self._search(scan, Segmenter(volume, self.model.model()))
+        self._search(self.scan.layer, Segmenter(self.scan.volume(), self.model.model()))
 
     def _search(self, scan: Image, segmenter: Segmenter) -> None:
         self._cached = scan, segmenter, self.form.settings()
@@ -134,7 +133,7 @@ class SegmentPanel(Panel):
         shown = self._shown[self.scan.layer]
         result, case = shown.result, shown.case
         labels = volume_of(shown.layers["labels"], self.layers)
-        if not np.array_equal(labels.array, result.labels.array):
+        if not off_thread(np.array_equal, labels.array, result.labels.array):
             result = replace(result, labels=labels, notes=(*result.notes, EDITED))
         names = [f"labels-{case}{format_of(labels)}", *(f"{s}-{case}.ply" for s in result.surfaces)]
         scans = [each.source.path for each in self.layers if isinstance(each, Image)]

@@ -53,7 +53,7 @@ class SurfacesPanel(Panel):
     def _extract(self) -> None:
         layer, frame = self.source.layer, self.source.frame()
         steps = extract_surfaces.steps(
-            frame.volume(layer.data), self.form.settings(), numbering=self.numbering.numbering()
+            self.source.volume(), self.form.settings(), numbering=self.numbering.numbering()
         )
         self.run(steps, partial(self._show_surfaces, layer, frame))
 
@@ -82,7 +82,7 @@ class SurfacesPanel(Panel):
             if (other := layers.setdefault(structure, each)) is not each:
                 raise InputError(f"{other.name} and {each.name} are both the {structure}: hide one")
         surfaces = {name: surface_of(each, self.layers) for name, each in layers.items()}
-        steps = one_step("Filling surfaces", surfaces_to_labels, surfaces, frame.volume(layer.data))
+        steps = one_step("Filling surfaces", surfaces_to_labels, surfaces, self.grid.volume())
         self.run(steps, partial(self._show_labels, layer, frame))
 
     def _show_labels(self, grid: Layer, frame: Frame, labels: Volume) -> None:

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.files import one_line
+from napari_kneeasm.plugin.waiting import in_turn
 from napari_kneeasm.plugin.widgets.parts import hosted
 from napari_kneeasm.steps import Step, Steps
 
@@ -57,7 +58,7 @@ class Progress(Container[Widget]):
         self.show()
         self._worker = create_worker(_consume, steps, self._cancelled)
         self._worker.yielded.connect(self._on_step)
-        self._worker.returned.connect(self._on_end)
+        self._worker.returned.connect(self._on_return)
         self._worker.start()
 
     def _on_step(self, step: Step) -> None:
@@ -70,6 +71,9 @@ class Progress(Container[Widget]):
         self._on_step(Step("Cancelling"))
         self._cancelled.set()
         self.cancel.enabled = False
+
+    def _on_return(self, outcome: Any) -> None:
+        in_turn(lambda: self._on_end(outcome))
 
     def _on_end(self, outcome: Any) -> None:
         self.busy = False
