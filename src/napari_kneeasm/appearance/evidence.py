@@ -48,6 +48,12 @@ class Scan:
         return result
 
     @cached_property
+    def percentiles(self) -> np.ndarray:
+        """The 10th and the 90th."""
+        voxels = self.at(2.0).array.ravel()
+        return np.percentile(voxels[:: len(voxels) // 10_007 * 2 + 1], [10, 90])
+
+    @cached_property
     def inverted(self) -> "Scan":
         return Scan(self.volume.with_array(-self.volume.array))
 

@@ -39,8 +39,7 @@ def grey_profiles(
     lines = sample_along(scan.at(step), probes.points, probes.normals, offsets)
     if normalisation == "profile" or not len(lines):
         return lines
-    voxels = scan.at(2.0).array.ravel()
-    low, high = np.percentile(voxels[:: len(voxels) // 10_007 * 2 + 1], [10, 90])
+    low, high = scan.percentiles
     zero = low
     if normalisation == "bone":
         few = slice(None, None, max(len(lines) // 400, 1))
