@@ -16,16 +16,17 @@ _STRIDE = 3  # Vertices take turns: a third of them are still thousands.
 def clamped_search(search: Search, fit: Fit) -> Iterator[Fit]:
     """Yield each iteration's fit, coarse to fine."""
     fit = search.shape.in_full(fit)
-    modes = None if search.settings.flexibility else len(fit.scores)
     for level in range(search.appearance.levels):
         for iteration in range(search.settings.iterations):
             turn = slice(iteration % _STRIDE, None, _STRIDE)
-            fit = classic_step(search, fit, turn, level, modes)
+            fit = classic_step(search, fit, turn, level)
             yield fit
 
 
-def classic_step(search: Search, fit: Fit, vertices: slice, level: int, modes: int | None) -> Fit:
-    """One iteration, in which each bone's first `modes` modes are free."""
+def classic_step(
+    search: Search, fit: Fit, vertices: slice, level: int, modes: int | None = None
+) -> Fit:
+    """One iteration, in which each bone's first `modes` modes are free, by default all."""
     rows, evidence = search.look(fit, np.arange(len(fit.vertices))[vertices], level)
     normals, limit = fit.normals[rows], search.settings.mode_limit
     offsets, places = _cheapest(evidence.boundary), evidence.boundary.values

@@ -40,10 +40,10 @@ class Loosened:
 
 @lru_cache(maxsize=2)
 def loosened(shape: ShapeModel, flexibility: float, keep_size: bool) -> Loosened:
-    wide = {name: _wide_modes(bone) for name, bone in shape.bones.items()}
+    wide = {name: _wide_modes(bone) for name, bone in shape.bones.items() if flexibility}
     extra = {
-        name: flexibility * np.concatenate([wide[name], _narrow_modes(bone)], axis=2)
-        for name, bone in shape.bones.items()
+        name: flexibility * np.concatenate([own, _narrow_modes(shape.bones[name])], axis=2)
+        for name, own in wide.items()
     }
     scale_sd = 0.02 if keep_size else 0.15
     full = Fitter(shape, extra, scale_sd)
@@ -52,9 +52,9 @@ def loosened(shape: ShapeModel, flexibility: float, keep_size: bool) -> Loosened
     small = replace(
         shape, bones={name: mesh for name, (_, mesh) in few.items()}, modes=shape.modes[:, rows]
     )
-    fitter = Fitter(small, {name: extra[name][own] for name, (own, _) in few.items()}, scale_sd)
+    fitter = Fitter(small, {name: own[few[name][0]] for name, own in extra.items()}, scale_sd)
     fitter.pivot = full.pivot
-    stiff = len(shape.modes) + next(iter(wide.values())).shape[2]
+    stiff = len(shape.modes) + max((each.shape[2] for each in wide.values()), default=0)
     return Loosened(full, fitter, rows, stiff, laplacian(shape.mean))
 
 
