@@ -5,14 +5,15 @@ from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Probes, Scan
+from napari_kneeasm.appearance.learned import LearnedAppearance
 from napari_kneeasm.appearance.lessons import Lesson, lessons
 from napari_kneeasm.appearance.patches import place_codes
-from napari_kneeasm.appearance.profiles import Sampled, grey_profiles, steps_of
+from napari_kneeasm.appearance.profiles import ProfileAppearance, Sampled, grey_profiles, steps_of
 from napari_kneeasm.correspondence.cohort import case_bones, label_bones
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
@@ -31,6 +32,8 @@ from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Steps
 from napari_kneeasm.structures import CARTILAGE_OF
+
+T = TypeVar("T")
 
 _UNUSABLE = 3  # Times the residual at which a case is flagged.
 _OTHER_BONE = 0.2  # Distortion. Real knees have up to 0.14, and swapped bones 0.22 or more.
@@ -71,13 +74,15 @@ class Memory:
     templates: dict[Hashable, Mapping[str, Surface]] = field(default_factory=dict)
     examples: dict[Case, dict[str, Example]] = field(default_factory=dict)
     shapes: dict[Hashable, tuple[ShapeModel, CartilageModel | None]] = field(default_factory=dict)
+    appearances: dict[Hashable, LearnedAppearance | ProfileAppearance] = field(default_factory=dict)
 
 
-def keep_latest(kept: dict[Any, Any], used: Hashable) -> None:
-    """Forget all but the few entries that were used last."""
-    kept[used] = kept.pop(used)
+def recalled(kept: dict[Any, T], key: Hashable) -> T:
+    """One entry. All but the few that were recalled last are forgotten."""
+    kept[key] = kept.pop(key)
     for oldest in list(kept)[:-_REMEMBERED]:
         del kept[oldest]
+    return kept[key]
 
 
 def sampling_of(settings: TrainingSettings) -> Hashable:
@@ -108,9 +113,7 @@ def examples_of(
         made = yield from run_all(work, due, activity="Warping the template", executor=executor)
         for case, example in zip(due, made, strict=True):
             kept[case][key] = replace(example, sampling=sampling)
-    for own in kept.values():
-        keep_latest(own, key)
-    return [kept[case][key] for case in cases]
+    return [recalled(kept[case], key) for case in cases]
 
 
 def _study(

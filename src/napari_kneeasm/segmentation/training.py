@@ -28,7 +28,7 @@ from napari_kneeasm.segmentation.examples import (
     Memory,
     check_bone,
     examples_of,
-    keep_latest,
+    recalled,
 )
 from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
@@ -86,14 +86,18 @@ def train(
         memory.shapes[key] = (
             _adapted(examples, settings) if adapting else _learned(examples, template, settings)
         )
-    keep_latest(memory.shapes, key)
-    shape, cartilage = memory.shapes[key]
+    shape, cartilage = recalled(memory.shapes, key)
     share = settings.variance_kept or (100 if cases[0].labels is None else _USUAL_VARIANCE)
     shape, provenance = shape.keeping(share / 100), _provenance(cases, examples, settings)
     model = KneeModel(shape, None, cartilage, settings, search=search, provenance=provenance)
     if cases[0].labels is None:
         return model
-    appearance = yield from _appearance(model, examples, template, executor)
+    # The modes that are kept matter only to a network that learns from the model's own knees.
+    simulating = settings.cost == "network" and settings.base == "scratch"
+    taught = tuple(cases), settings if simulating else settings.changed(variance_kept=0)
+    if taught not in memory.appearances:
+        memory.appearances[taught] = yield from _appearance(model, examples, template, executor)
+    appearance = recalled(memory.appearances, taught)
     return replace(model, appearance=appearance, mean_pose=_mean_pose(shape, examples, template))
 
 
