@@ -1,14 +1,18 @@
 """The thesis's classic method: its accuracy on the T1 knees, and its speed at SKI10's size.
 
 The SKI10-sized cases are simulated from the starter model. They measure time, not accuracy.
-`sweep` is the thesis's whole sweep of the classic preset, and takes most of an hour.
+`sweep` is the thesis's whole sweep of the classic preset, about a thousand searches.
 """
 
 import runpy
 import tempfile
 import time
+from collections import deque
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 from real_scans import arguments, heading, row, t1_cases
 
 import napari_kneeasm as ka
@@ -44,10 +48,13 @@ def accuracy(data):
         row(name or "classic preset", *means.to_numpy().ravel(), rows)
 
 
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def timed(function, *args, **keywords):
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = function(*args, **keywords)
-    return result, time.perf_counter() - wall, time.process_time() - cpu
+    start = clocks()
+    return function(*args, **keywords), *clocks() - start
 
 
 def leave_one_out(folder, preset):
@@ -74,8 +81,14 @@ def changed_settings(folder):
 
 
 def sweep(folder):
-    _, wall, cpu = timed(ka.thesis_experiments, folder, folder / "tables", presets=["classic"])
-    row("leave-one-out and all sweeps, classic", wall, cpu)
+    """A row for each stage as it ends, and one for all."""
+    steps = ka.thesis_experiments.steps(folder, folder / "tables", presets=["classic"])
+    start = last = clocks()
+    for activity, stage in groupby(steps, attrgetter("activity")):
+        deque(stage, maxlen=0)
+        row(activity, *clocks() - last)
+        last = clocks()
+    row("leave-one-out and all sweeps, classic", *clocks() - start)
 
 
 if __name__ == "__main__":

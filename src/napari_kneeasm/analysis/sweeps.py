@@ -58,7 +58,7 @@ class Plan:
         return [self.base.changed(**each) for each in self.changes]
 
     def run(self, experiment: Experiment) -> Steps["Sweep"]:
-        tables = yield from experiment.run(self.trials)
+        tables = yield from experiment.run(self.trials, f"Varying {', '.join(self.values)}")
         scores = pd.concat(map(with_outliers, tables), keys=range(1, len(tables) + 1))
         result = Sweep(self, scores.droplevel(1).rename_axis("trial").reset_index())
         for name in result.idle:

@@ -108,7 +108,9 @@ class Experiment:
             for fold in folds_of(self.cases, validation):
                 check_cohort(fold.training, training)
 
-    def run(self, trials: Sequence[Trial]) -> Steps[list["pd.DataFrame"]]:
+    def run(
+        self, trials: Sequence[Trial], activity: str = "Training and scoring"
+    ) -> Steps[list["pd.DataFrame"]]:
         """For each trial, a row per case and structure."""
         import pandas as pd
 
@@ -121,8 +123,9 @@ class Experiment:
             ]
             for each in trials
         ]
-        yield Step("Reading the cases")
-        yield from self._score(list(dict.fromkeys(run for plan in plans for _, run in plan)))
+        yield Step(activity)
+        runs = dict.fromkeys(run for plan in plans for _, run in plan)
+        yield from self._score(list(runs), activity)
         place = {case: index for index, case in enumerate(self.cases)}
         return [
             pd.DataFrame(
@@ -133,10 +136,10 @@ class Experiment:
             for plan in plans
         ]
 
-    def _score(self, runs: Sequence[_Run]) -> Steps[None]:
+    def _score(self, runs: Sequence[_Run], activity: str) -> Steps[None]:
         def progress(share: float = 0, coming: int = 0) -> Step:
             done = len(self._scores) - others + int(share * coming)
-            return Step("Training and scoring", done, len(runs))
+            return Step(activity, done, len(runs))
 
         others = len(self._scores.keys() - set(runs))
         due, ready, models, since = self._due(runs), list[_Ready](), 0, time.monotonic()

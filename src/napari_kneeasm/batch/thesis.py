@@ -82,7 +82,7 @@ def thesis_experiments(
     trials = [*whole.values(), *swept]
     experiment, record = recorded("thesis", listed, trials, output, executor, overwrite)
 
-    tables = yield from experiment.run(list(whole.values()))
+    tables = yield from experiment.run(list(whole.values()), "Leaving one out")
     scores = dict(zip(whole, map(with_outliers, tables), strict=True))
     summaries = {preset: summarise(table) for preset, table in scores.items()}
     with record.writing() as (folder, _):
