@@ -1,5 +1,8 @@
+import gzip
 import logging
 import os
+import traceback
+from importlib.resources import files
 
 import numpy as np
 import pydicom
@@ -12,6 +15,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cohorts import read_cohort
 from napari_kneeasm.io.volumes import format_of, read_volume, write_volume
 
+PYDICOM_FILES = files("pydicom") / "data" / "test_files"
 PATIENT = {"PatientName": "Doe^Jane", "PatientID": "MRN4711"}
 
 
@@ -21,10 +25,8 @@ def dataset(**tags):
     return data
 
 
-def save(data, path):
-    data.update(
-        {"SOPClassUID": uid.MRImageStorage, "SOPInstanceUID": uid.generate_uid(), **PATIENT}
-    )
+def save(data, path, kind=uid.MRImageStorage):
+    data.update({"SOPClassUID": kind, "SOPInstanceUID": uid.generate_uid(), **PATIENT})
     path.parent.mkdir(parents=True, exist_ok=True)
     data.save_as(path, enforce_file_format=True)
 
@@ -38,7 +40,16 @@ def geometry(volume, index, jitter=0.0):
     }
 
 
-def write_series(volume, folder, number=3, name="IM", without=(), compress=False, **tags):
+def write_series(
+    volume,
+    folder,
+    number=3,
+    name="IM",
+    without=(),
+    compress=False,
+    photometry="MONOCHROME2",
+    **tags,
+):
     """Files without extensions, named in no order, and with spacing tags that mislead."""
     rng = np.random.default_rng(number)
     names = rng.permutation(len(volume.array))
@@ -46,7 +57,7 @@ def write_series(volume, folder, number=3, name="IM", without=(), compress=False
         data = dataset(Modality="MR", SeriesNumber=number, SeriesInstanceUID=f"1.2.{number}")
         data.update({"SpacingBetweenSlices": -7, "InstanceNumber": int(names[index])})
         data.update(geometry(volume, index, rng.uniform(-1e-3, 1e-3, 3)) | tags)
-        data.set_pixel_data(pixels, "MONOCHROME2", 16)
+        data.set_pixel_data(pixels, photometry, 16)
         if compress:
             data.compress(uid.RLELossless)
         for tag in without:
@@ -75,9 +86,14 @@ def test_slices_are_ordered_by_position_among_stray_files(tmp_path, scan, compre
     )
 
 
-def test_an_enhanced_file_holds_a_whole_series(tmp_path, scan):
+@pytest.mark.parametrize("compress", [False, True])
+def test_an_enhanced_file_holds_a_whole_series_with_a_scale_for_each_frame(
+    tmp_path, scan, compress
+):
     data, tags = dataset(Modality="MR"), geometry(scan, 0)
     data.set_pixel_data(scan.array[::-1], "MONOCHROME2", 16)
+    if compress:
+        data.compress(uid.RLELossless)
     data.SharedFunctionalGroupsSequence = [
         dataset(
             PixelMeasuresSequence=[dataset(PixelSpacing=tags["PixelSpacing"])],
@@ -86,12 +102,56 @@ def test_an_enhanced_file_holds_a_whole_series(tmp_path, scan):
             ],
         )
     ]
-    places = [geometry(scan, index)["ImagePositionPatient"] for index in reversed(range(8))]
     data.PerFrameFunctionalGroupsSequence = [
-        dataset(PlanePositionSequence=[dataset(ImagePositionPatient=each)]) for each in places
+        dataset(
+            PlanePositionSequence=[
+                dataset(ImagePositionPatient=geometry(scan, index)["ImagePositionPatient"])
+            ],
+            PixelValueTransformationSequence=[dataset(RescaleSlope=index + 1, RescaleIntercept=-8)],
+        )
+        for index in reversed(range(8))
     ]
-    save(data, tmp_path / "knee.dcm")
-    assert_same(read_volume(tmp_path / "knee.dcm"), scan)
+    save(data, tmp_path / "knee.dcm", uid.EnhancedMRImageStorage)
+    rescaled = scan.array * np.arange(1, 9)[:, None, None] - 8
+    assert_same(read_volume(tmp_path / "knee.dcm"), scan.with_array(rescaled))
+
+
+def test_a_negative_reads_the_same_compressed_or_not(tmp_path, scan):
+    for name, compress in ("plain", False), ("packed", True):
+        write_series(scan, tmp_path / name, compress=compress, photometry="MONOCHROME1")
+    plain = read_volume(tmp_path / "plain")
+    assert_same(read_volume(tmp_path / "packed"), plain)
+    assert plain.array.argmin() == scan.array.argmax()
+
+
+@pytest.mark.parametrize("name", ["RLE", "jp2klossless", "jpeg_ls_lossless", "bigendian"])
+def test_a_scanners_slice_in_each_transfer_syntax(tmp_path, name):
+    data = pydicom.dcmread(PYDICOM_FILES / f"MR_small_{name}.dcm")
+    for index in range(3):
+        data.ImagePositionPatient[2] = index
+        data.save_as(tmp_path / str(index))
+    plain = sitk.GetArrayFromImage(sitk.ReadImage(PYDICOM_FILES / "MR_small.dcm"))
+    assert np.array_equal(read_volume(tmp_path).array, plain.repeat(3, axis=0))
+
+
+def test_a_real_series_and_a_real_enhanced_file_lie_where_itk_puts_them(tmp_path):
+    series = PYDICOM_FILES / "dicomdirtests" / "98892001" / "CT5N"
+    packed = files("nibabel.nicom") / "tests" / "data" / "philips_mprage.dcm.gz"
+    (enhanced := tmp_path / "philips.dcm").write_bytes(gzip.decompress(packed.read_bytes()))
+    listed = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(series))
+    for path, image in (series, sitk.ReadImage(listed)), (enhanced, sitk.ReadImage(enhanced)):
+        volume, last = read_volume(path), [each - 1 for each in image.GetSize()]
+        assert np.array_equal(volume.array, sitk.GetArrayViewFromImage(image))
+        ends = [image.GetOrigin(), image.TransformIndexToPhysicalPoint(last)]
+        assert np.allclose(volume.corners[[0, -1]], ends, atol=0.01)
+
+
+def test_an_error_does_not_quote_the_header(tmp_path, scan):
+    first = write_series(scan, tmp_path, 31415926)[0]
+    first.write_bytes(first.read_bytes().replace(b"\x0031415926", b"\x00Doe^Jane"))
+    with pytest.raises(InputError, match="damaged") as refusal:
+        read_volume(tmp_path)
+    assert "Doe^" not in "".join(traceback.format_exception(refusal.value))
 
 
 def test_a_missing_or_repeated_slice_is_named(tmp_path, scan):

@@ -73,6 +73,10 @@ def test_a_wrong_unit_is_named(tmp_path, caplog):
     write_mesh(BALL.with_vertices(BALL.vertices / 10), path)
     read_mesh(path)
     assert "centimetres" in caplog.text
+    femur_in_centimetres = BALL.with_vertices(BALL.vertices * [0.15, 0.15, 1.1])
+    write_mesh(femur_in_centimetres, path)
+    with pytest.raises(InputError, match="only 44 across: is it in centimetres"):
+        read_mesh(path)
     write_mesh(BALL.with_vertices(BALL.vertices * 1000), path)
     with pytest.raises(InputError, match="no bone in millimetres"):
         read_mesh(path)
@@ -104,7 +108,28 @@ def test_text_files_of_other_programs(tmp_path):
         assert len(back.vertices) == len(BALL.vertices) and is_outward(back) and not back.values
 
 
-@pytest.mark.parametrize("kind", [".ply", ".stl", ".vtk"])
+def test_an_obj_from_windows_with_two_materials(tmp_path, caplog):
+    write_mesh(BALL, path := tmp_path / "bone.obj")
+    lines = path.read_bytes().splitlines()[3:]
+    lines[162:162], lines[300:300] = [b"usemtl gr\xfcn"], [b"usemtl wei\xdf"]
+    path.write_bytes(b"\xef\xbb\xbf" + b"\r\n".join(lines))
+    back = read_mesh(path)
+    assert back.area == pytest.approx(BALL.area, 1e-4) and len(back.vertices) == 162
+    assert not caplog.text
+
+
+def test_an_obj_cut_at_the_end_of_a_line_is_noticed_where_it_can_be(tmp_path, caplog):
+    write_mesh(BALL, path := tmp_path / "bone.obj")
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(lines[:-1]))
+    with pytest.raises(InputError, match="cut short"):
+        read_mesh(path)
+    path.write_bytes(b"".join(lines[3:-40]))  # Without the comments that give its counts.
+    read_mesh(path)
+    assert "may be cut short" in caplog.text
+
+
+@pytest.mark.parametrize("kind", MESH_EXTENSIONS)
 @pytest.mark.parametrize("share", [0, 0.02, 0.3, 0.9])
 def test_a_truncated_mesh_is_one_line(tmp_path, kind, share):
     write_mesh(BALL, path := tmp_path / f"bone{kind}")
@@ -124,7 +149,11 @@ def test_impossible_meshes_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["femur.vtk", "femur-in-metres.obj"])
-def test_real_femurs_of_other_tools(real_data, name):
+def test_real_femurs_of_other_tools(real_data, name, tmp_path, caplog):
     femur = read_mesh(real_data / "interop" / name)
     assert 400 < np.ptp(femur.vertices, axis=0).max() < 520
     assert trimesh.Trimesh(femur.vertices, femur.faces).volume > 300_000
+    assert "cut short" not in caplog.text
+    write_mesh(femur.with_vertices(femur.vertices / 10), tmp_path / "femur.ply")
+    with pytest.raises(InputError, match="centimetres"):
+        read_mesh(tmp_path / "femur.ply")

@@ -36,6 +36,17 @@ def test_the_file_has_statismos_layout_and_our_covariance(path):
     assert np.allclose(covariance(modes), covariance(MODES), atol=1e-4)
 
 
+def test_the_layout_and_types_are_those_of_a_real_scalismo_file(real_data, path):
+    def layout(path):
+        with h5py.File(path) as file:
+            file.visit((names := []).append)
+            arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+            arrays |= {name: file["representer"].attrs[name] for name in ("name", "datasetType")}
+            return names, {n: (x.ndim, x.dtype.kind == "S" or x.dtype) for n, x in arrays.items()}
+
+    assert layout(path) == layout(next((real_data / "interop").glob("scalismo-*.h5")))
+
+
 def test_version_0_8_has_the_deviations_in_its_basis(path):
     with h5py.File(path, "r+") as file:
         file["model/pcaBasis"][...] = MODES.reshape(3, -1).T

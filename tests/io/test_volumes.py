@@ -3,6 +3,7 @@ import itertools
 import os
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -230,3 +231,18 @@ def test_real_files_read_as_itk_reads_them(real_data):
         volume, image = read_volume(real_data / name), sitk.ReadImage(real_data / name)
         assert np.array_equal(volume.array, sitk.GetArrayViewFromImage(image))
         assert np.allclose(volume.corners[-1], itk_corner(image), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("space", "signs"), [("LPS", [1, 1, 1]), ("RAS", [-1, -1, 1]), ("LAS", [1, -1, 1])]
+)
+def test_each_anatomical_space_of_nrrd_is_converted_and_another_unit_is_refused(
+    tmp_path, scan, space, signs
+):
+    places = scan.affine[:3, [2, 1, 0, 3]].T * signs
+    header = {"space": space, "space directions": places[:3], "space origin": places[3]}
+    nrrd.write(path := str(tmp_path / "a.nrrd"), scan.array.T, header | {"space units": ["mm"] * 3})
+    assert read_volume(path).same_grid(scan)
+    nrrd.write(path, scan.array.T, header | {"space units": ["cm"] * 3})
+    with pytest.raises(InputError, match="in 'cm'"):
+        read_volume(path)

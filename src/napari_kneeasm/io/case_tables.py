@@ -45,16 +45,18 @@ def _case(row: Mapping[str, str], folder: Path) -> Case:
     side = row.get("side", "").lower()
     if side not in (*_SIDES, *_BLANK):
         raise InputError(f"side must be left or right, not {row['side']!r}")
+    if not (name := row.get("case") or next(named, "")):
+        raise InputError("it names no case and no file")
     return Case(
-        row.get("case") or next(named, ""),
+        name,
         **files,
         subject=row.get("subject", ""),
         visit=row.get("visit", "").removesuffix(".0"),
         side=_SIDES.get(side, "unknown"),
         covariates={
-            name: _covariate(cell)
-            for name, cell in row.items()
-            if name not in _COLUMNS
+            column: _covariate(cell)
+            for column, cell in row.items()
+            if column not in _COLUMNS
             and cell.lower() not in _BLANK
             and not re.fullmatch(_SPREADSHEET_ERROR, cell)
         },

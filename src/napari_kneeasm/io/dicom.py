@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,12 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """One frame of a file. Geometry that the file does not give is empty."""
+    """One frame of a file. Geometry that the file does not give is empty.
+
+    Attributes:
+        by_gdcm: Whether GDCM decodes it: compressed pixels, negatives and palettes.
+        slope, intercept: What is left to apply to the decoded pixels.
+    """
 
     file: Path
     frame: int
@@ -46,7 +52,7 @@ class Slice:
     pixel_spacing: np.ndarray
     slope: float
     intercept: float
-    compressed: bool
+    by_gdcm: bool
 
     def stacks_with(self, other: "Slice") -> bool:
         return self.orientation.shape == other.orientation.shape and np.allclose(
@@ -118,20 +124,38 @@ def read_dicom(path: Path) -> Volume:
     return Volume(_voxels(slices), matrix)
 
 
-def _slices(file: Path) -> Iterator[Slice]:
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    """As `reading`, but without the parser's own words, which may quote the patient's name."""
     with reading(file):
+        try:
+            yield
+        except (InputError, PermissionError):
+            raise
+        except Exception:
+            raise InputError("the file is damaged or cut short") from None
+
+
+def _slices(file: Path) -> Iterator[Slice]:
+    with _reading(file):
         data = pydicom.dcmread(file, stop_before_pixels=True, force=True)
         if "Rows" not in data:
             if not data or data.file_meta.get("MediaStorageSOPClassUID") == MRImageStorage:
                 raise InputError("the file is cut short")
             return
-        frames = data.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
-        check_limit(data.Rows * data.Columns * int(data.get("NumberOfFrames") or 1), "voxels")
+        count = int(data.get("NumberOfFrames") or 1)
+        check_limit(data.Rows * data.Columns * count, "voxels")
         shared = data.get("SharedFunctionalGroupsSequence") or []
+        groups = data.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
+        frames = [[*_macros(own, *shared), data] for own in groups]
+        placed = len(frames) == count  # Older multi-frame files give one position for all.
         syntax = data.file_meta.get("TransferSyntaxUID")
-        for frame, own in enumerate(frames):
-            macros = [each for group in (own, *shared) for each in group if each.VR == "SQ"]
-            tags = [*(item for each in macros if not each.is_private for item in each.value), data]
+        plain = data.get("PhotometricInterpretation") in ("MONOCHROME2", "", None)
+        by_gdcm = bool(syntax and syntax.is_compressed) or not plain
+        # GDCM rescales every frame as the first.
+        done_slope, done_intercept = _rescale(frames[0]) if by_gdcm else (1, 0)
+        for frame, tags in enumerate(frames):
+            slope, intercept = _rescale(tags)
             yield Slice(
                 file=file,
                 frame=frame,
@@ -142,13 +166,23 @@ def _slices(file: Path) -> Iterator[Slice]:
                 modality=str(data.get("Modality") or ""),
                 body_part=str(data.get("BodyPartExamined") or "").upper(),
                 size=(data.Columns, data.Rows),
-                position=np.array(_tag(tags, "ImagePositionPatient") or [], float),
+                position=np.array((placed and _tag(tags, "ImagePositionPatient")) or [], float),
                 orientation=np.array(_tag(tags, "ImageOrientationPatient") or [], float),
                 pixel_spacing=np.array(_tag(tags, "PixelSpacing") or [], float),
-                slope=float(_tag(tags, "RescaleSlope") or 1),
-                intercept=float(_tag(tags, "RescaleIntercept") or 0),
-                compressed=bool(syntax and syntax.is_compressed),
+                slope=slope / done_slope,
+                intercept=intercept - done_intercept * (slope / done_slope),
+                by_gdcm=by_gdcm,
             )
+
+
+def _macros(*groups: pydicom.Dataset) -> list[pydicom.Dataset]:
+    """The sets of tags that an enhanced file keeps for a frame."""
+    sequences = (each for group in groups for each in group if each.VR == "SQ")
+    return [item for each in sequences if not each.is_private for item in each.value]
+
+
+def _rescale(tags: list[pydicom.Dataset]) -> tuple[float, float]:
+    return float(_tag(tags, "RescaleSlope") or 1), float(_tag(tags, "RescaleIntercept") or 0)
 
 
 def _tag(datasets: list[pydicom.Dataset], *names: str) -> Any:
@@ -188,11 +222,10 @@ def _voxels(slices: list[Slice]) -> np.ndarray:
     frames: dict[Path, np.ndarray] = {}
     for each in slices:
         if each.file not in frames:
-            with reading(each.file):
+            with _reading(each.file):
                 frames[each.file] = _frames(each)
     array = np.stack([frames[each.file][each.frame] for each in slices])
-    # GDCM, which decodes compressed files, has rescaled them already.
-    rescale = np.array([(1, 0) if s.compressed else (s.slope, s.intercept) for s in slices], "f4")
+    rescale = np.array([(each.slope, each.intercept) for each in slices], np.float32)
     if (rescale != (1, 0)).any():
         slope, intercept = np.transpose(rescale)[:, :, None, None]
         return array.astype(np.float32) * slope + intercept
@@ -200,7 +233,7 @@ def _voxels(slices: list[Slice]) -> np.ndarray:
 
 
 def _frames(first: Slice) -> np.ndarray:
-    if first.compressed:
+    if first.by_gdcm:
         from napari_kneeasm.io.itk import decode_dicom
 
         pixels = decode_dicom(first.file)

@@ -59,13 +59,11 @@ def read_itk(path: Path) -> Volume:
     layers = reader.GetNumberOfComponents()
     cropped_to_its_segments = reader.HasMetaDataKey("Segment0_Name")
     shape = checked_shape(reader.GetSize(), layers, thinnest=1 if cropped_to_its_segments else 2)
-    if not {"elementspacing", "elementsize", "space directions", "spacings"} & set(
-        text_header(path)
-    ):
-        raise InputError("its header gives no voxel size")
+    text = text_header(path)
+    _check_voxel_size(text)
     with native_errors():
         image = reader.Execute()
-    if text_header(path).get("encoding") in ("gz", "gzip"):
+    if text.get("encoding") in ("gz", "gzip"):
         _verify_gzip(path, sitk.GetArrayViewFromImage(image).nbytes)
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     array, header = flattened(sitk.GetArrayFromImage(image).reshape(*shape, layers), fields)
@@ -97,6 +95,15 @@ def write_itk(volume: Volume, path: Path) -> None:
     except InputError as error:
         raise OSError(0, "the disk may be full") from error
     plain.replace(path)
+
+
+def _check_voxel_size(fields: dict[str, str]) -> None:
+    """ITK takes a missing size as 1, and any unit as millimetres."""
+    if not {"elementspacing", "elementsize", "space directions", "spacings"} & set(fields):
+        raise InputError("its header gives no voxel size")
+    for unit in re.findall(r"\w+", fields.get("space units", "")):
+        if not re.fullmatch("(?i)mm|millimet(er|re)s?", unit):
+            raise InputError(f"its voxel size is in {unit!r}, and millimetres are needed")
 
 
 def _verify_gzip(path: Path, size: int) -> None:

@@ -18,6 +18,9 @@ from napari_kneeasm.io.vtk import format_vtk, parse_vtk
 log = logging.getLogger(__name__)
 
 _MARK = "napari-kneeasm output. SPACE=LPS"
+# PLY's header gives them, and so do the comments that MeshLab and we put in an OBJ file.
+_COUNTS = rb"(?:element vertex|# Vertices:) (\d+)", rb"(?:element face|# Faces:) (\d+)"
+_LONG_BONE = 5  # Length over width: whole femurs have 7 or more, and parts of a knee under 2.
 _PLY_STANDARD = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha", "s", "t"}
 
 
@@ -32,9 +35,11 @@ def read_mesh(path: PathLike) -> Surface:
         with np.errstate(invalid="ignore"):
             surface = Surface(*parse_vtk(content)) if kind == ".vtk" else _parsed(content, kind)
         check_mesh(surface)
-        scale = _millimetres_per_unit(surface, path)
+        if kind == ".obj" and _has_unused_vertices(surface):
+            log.warning("%s: some vertices belong to no face; the file may be cut short", path)
         flip = -1 if b"SPACE=RAS" in content[:1024] else 1
-        return repaired(surface.with_vertices(surface.vertices * scale * [flip, flip, 1]))
+        scale = _millimetres_per_unit(surface, path) * np.array([flip, flip, 1])
+        return repaired(surface.with_vertices(surface.vertices * scale))
 
 
 def write_mesh(surface: Surface, path: PathLike) -> None:
@@ -65,15 +70,20 @@ def check_mesh(surface: Surface) -> None:
 def _parsed(content: bytes, kind: str) -> Surface:
     import trimesh
 
-    claimed = dict(re.findall(rb"element (vertex|face) (\d+)", content[:4096]))
-    check_limit(int(claimed.get(b"vertex", 0)), "vertices")
-    check_limit(int(claimed.get(b"face", 0)), "faces")
+    vertices, faces = (
+        int(found[1]) if (found := re.search(each, content[:4096])) else 0 for each in _COUNTS
+    )
+    check_limit(vertices, "vertices")
+    check_limit(faces, "faces")
     binary_stl = len(content) == 84 + 50 * int.from_bytes(content[80:84], "little")
-    if kind == ".stl" and not binary_stl and b"endsolid" not in content[-1024:].lower():
-        raise InputError("the file is cut short, or not STL")
+    if kind != ".ply" and not binary_stl:
+        # Only names and comments are not ASCII, and trimesh would guess at their encoding.
+        content = content.decode("ascii", "ignore").encode()
+        if kind == ".stl" and b"endsolid" not in content[-1024:].lower():
+            raise InputError("the file is cut short, or not STL")
     options = {"maintain_order": True, "skip_materials": True, "fix_texture": False}
     mesh = trimesh.load_mesh(BytesIO(content), kind[1:], process=False, **options)
-    if len(mesh.faces) < int(claimed.get(b"face", 0)):
+    if len(mesh.faces) < faces:
         raise InputError("the file is cut short")
     columns = mesh.metadata.get("_ply_raw", {}).get("vertex", {}).get("data", {})
     names = columns.dtype.names if isinstance(columns, np.ndarray) else columns
@@ -86,6 +96,14 @@ def _parsed(content: bytes, kind: str) -> Surface:
     return Surface(mesh.vertices, mesh.faces, values)
 
 
+def _has_unused_vertices(surface: Surface) -> bool:
+    """By place, since trimesh repeats all vertices for each material."""
+    used = surface.vertices[np.unique(surface.faces)]
+    if len(used) == len(surface.vertices):
+        return False
+    return len(np.unique(used, axis=0)) < len(np.unique(surface.vertices, axis=0))
+
+
 def _millimetres_per_unit(surface: Surface, path: Path) -> float:
     size = float(np.ptp(surface.vertices, axis=0).max())
     if 0.02 < size < 1:
@@ -93,6 +111,12 @@ def _millimetres_per_unit(surface: Surface, path: Path) -> float:
         return 1000.0
     if not 1 <= size <= 2000:
         raise InputError(f"it is {size:.3g} across, which is no bone in millimetres or metres")
+    _, width, length = np.sqrt(abs(np.linalg.eigvalsh(np.cov(surface.vertices.T))))
+    if size < 60 and length > _LONG_BONE * width:
+        raise InputError(
+            f"it is as slender as a whole femur but only {size:.3g} across: "
+            "is it in centimetres or inches? Millimetres are needed"
+        )
     if size < 20:
         log.warning("%s: only %.3g mm across; is it in centimetres or inches?", path, size)
     return 1.0
@@ -124,7 +148,8 @@ def _stl(surface: Surface) -> bytes:
 
 def _obj(surface: Surface) -> bytes:
     text = BytesIO()
-    np.savetxt(text, surface.vertices, "v %.5f %.5f %.5f", header=_MARK)
+    header = f"{_MARK}\nVertices: {len(surface.vertices)}\nFaces: {len(surface.faces)}"
+    np.savetxt(text, surface.vertices, "v %.5f %.5f %.5f", header=header)
     np.savetxt(text, surface.faces + 1, "f %d %d %d")
     return text.getvalue()
 

@@ -27,7 +27,10 @@ def read_changes(path: PathLike, *kinds: type[Settings]) -> dict[str, Any]:
             given = tomllib.loads(read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f'{error}; lines read like side = "left" or noise = 2.5') from error
-        changes = {name.lower().replace("-", "_"): value for name, value in given.items()}
+        changes = {
+            name.lower().replace("-", "_"): value.lower() if isinstance(value, str) else value
+            for name, value in given.items()
+        }
         if len(changes) < len(given):
             raise InputError("a setting is given twice")
         # One file may hold a way to train and to search; each command takes its own half.

@@ -43,7 +43,7 @@ def read_statismo(path: PathLike) -> tuple[Surface, np.ndarray]:
 def write_statismo(mean: Surface, modes: np.ndarray, path: PathLike) -> None:
     """Write version 0.9, with an orthonormal basis."""
     basis, deviations, _ = np.linalg.svd(modes.reshape(-1, mean.vertices.size).T, False)
-    now = np.bytes_(datetime.now(UTC).ctime())
+    now = _text(datetime.now(UTC).ctime())
     datasets = {
         "version/majorVersion": np.int32(0),
         "version/minorVersion": np.int32(9),
@@ -52,18 +52,23 @@ def write_statismo(mean: Surface, modes: np.ndarray, path: PathLike) -> None:
         "model/pcaVariance": (deviations**2).astype("f4"),
         "model/noiseVariance": np.zeros(1, "f4"),
         "representer/points": mean.vertices.T.astype("f4"),
-        "representer/cells": mean.faces.T,
-        "modelinfo/build-time": [now],
-        "modelinfo/modelBuilder-0/buildTime": [now],
-        "modelinfo/modelBuilder-0/builderName": [np.bytes_("napari-kneeasm")],
+        "representer/cells": mean.faces.T.astype("i4"),
+        "modelinfo/build-time": now,
+        "modelinfo/modelBuilder-0/buildTime": now,
+        "modelinfo/modelBuilder-0/builderName": _text("napari-kneeasm"),
     }
     with writing(path) as scratch, h5py.File(scratch, "w") as file:
         for name, data in datasets.items():
             file[name] = data
         for name in ("dataInfo", "parameters"):
             file.create_group(f"modelinfo/modelBuilder-0/{name}")
-        file["representer"].attrs["name"] = [np.bytes_("itkStandardMeshRepresenter")]
-        file["representer"].attrs["datasetType"] = [np.bytes_("POLYGON_MESH")]
+        file["representer"].attrs["name"] = _text("itkStandardMeshRepresenter")
+        file["representer"].attrs["datasetType"] = _text("POLYGON_MESH")
+
+
+def _text(text: str) -> np.ndarray:
+    """As Scalismo writes it: a list of one string, ended by a zero."""
+    return np.array([text], f"S{len(text) + 1}")
 
 
 def _array(file: h5py.File, name: str) -> np.ndarray:
