@@ -54,37 +54,21 @@ def messages() -> Iterator[None]:
 
 def show_progress(steps: Steps[T]) -> T:
     """Run `steps` under a progress bar, if there is a terminal to draw it on."""
-    with _announcing_compilation():
-        if not sys.stdout.isatty():
-            return finish(steps)
-        from rich.progress import MofNCompleteColumn, Progress
+    if not sys.stdout.isatty():
+        return finish(steps)
+    from rich.progress import MofNCompleteColumn, Progress
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, transient=True) as progress:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, transient=True) as progress:
 
-            def show(step: Step) -> None:
-                if not progress.tasks or progress.tasks[0].description != step.activity:
-                    for task in progress.task_ids:
-                        progress.remove_task(task)
-                    progress.add_task(step.activity, total=step.total or None)
-                progress.update(progress.task_ids[0], completed=step.done)
+        def show(step: Step) -> None:
+            if not progress.tasks or progress.tasks[0].description != step.activity:
+                for task in progress.task_ids:
+                    progress.remove_task(task)
+                progress.add_task(step.activity, total=step.total or None)
+            progress.update(progress.task_ids[0], completed=step.done)
 
-            return finish(steps, show)
-
-
-@contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            logging.getLogger(__name__).info("Compiling for this machine; later runs skip this.")
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield
+        return finish(steps, show)
 
 
 def show_report(report: "Report", *columns: str) -> int:

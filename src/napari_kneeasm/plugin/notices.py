@@ -3,17 +3,20 @@
 import logging
 from functools import cache
 
-from napari.utils.notifications import show_warning
+from napari.utils.notifications import show_info, show_warning
 
 
 class _Notifier(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info:
             logging.lastResort.handle(record)  # type: ignore[union-attr]
+        elif record.levelno < logging.WARNING:
+            show_info(record.getMessage())
         else:
             show_warning(record.getMessage())
 
 
 @cache
 def notify_of_warnings() -> None:
-    logging.getLogger("napari_kneeasm").addHandler(_Notifier(logging.WARNING))
+    logging.getLogger("napari_kneeasm").addHandler(_Notifier(logging.INFO))
+    logging.getLogger("napari_kneeasm.geometry.kernel").setLevel(logging.INFO)  # It is compiling.

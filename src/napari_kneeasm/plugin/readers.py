@@ -26,6 +26,7 @@ from napari_kneeasm.plugin.layers import (
     scan_frame,
 )
 from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.plugin.waiting import off_thread
 
 MOST_LABELS = 32  # A volume of whole numbers with more values than this is a scan.
 
@@ -44,7 +45,7 @@ def simulated_knee() -> list[LayerData]:
     from napari_kneeasm.segmentation.sample import sample_knee
 
     _watch_viewer()
-    return [image_layer(sample_knee()[0], "simulated")]
+    return [image_layer(off_thread(sample_knee)[0], "simulated")]
 
 
 def ski10_pair() -> list[LayerData]:
@@ -82,13 +83,17 @@ def _layer(path: Path) -> LayerData:
     kind = extension(path, VOLUME_EXTENSIONS + MESH_EXTENSIONS + POINT_EXTENSIONS)
     name = path.name[: -len(kind)] if kind else (path if path.is_dir() else path.parent).name
     if kind in MESH_EXTENSIONS:
-        mesh = read_mesh(path)
+        mesh = off_thread(read_mesh, path)
         return mesh_layer(mesh, name, _frame_around(mesh.vertices))
     if kind in POINT_EXTENSIONS:
         points = read_points(path)
         frame = _frame_around(points.positions)
         tags = {"name": np.array(points.names, object), "zone": np.array(points.zones, object)}
         return points_layer(points.positions, name, frame, size=3 / frame.mesh_unit, features=tags)
+    return off_thread(_volume_layer, path, name)
+
+
+def _volume_layer(path: Path, name: str) -> LayerData:
     volume = read_volume(path)
     role = identify(path, "unnamed").role
     if role == "image" or (role == "unnamed" and not holds_labels(volume)):

@@ -14,6 +14,7 @@ from napari_kneeasm.io.points import write_points
 from napari_kneeasm.io.volumes import read_volume, write_volume
 from napari_kneeasm.plugin.layers import point_tags, points_of, surface_of, volume_of
 from napari_kneeasm.plugin.readers import holds_labels
+from napari_kneeasm.plugin.waiting import off_thread
 
 
 @contextmanager
@@ -27,9 +28,9 @@ def _refusals_shown() -> Iterator[None]:
 
 @_refusals_shown()
 def write_labels_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
-    if Path(path).exists() and not holds_labels(read_volume(path)):
+    if Path(path).exists() and not off_thread(lambda: holds_labels(read_volume(path))):
         raise InputError(f"{path} holds a scan, which is never replaced: choose another name")
-    write_volume(volume_of(*_rebuilt(data, options, "labels")), path)
+    off_thread(write_volume, volume_of(*_rebuilt(data, options, "labels")), path)
     return [path]
 
 
@@ -37,13 +38,13 @@ def write_labels_layer(path: str, data: Any, options: dict[str, Any]) -> list[st
 def write_image_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
     if Path(path).exists():
         raise InputError(f"{path} exists, and an image never replaces a file: choose another name")
-    write_volume(volume_of(*_rebuilt(data, options, "image")), path)
+    off_thread(write_volume, volume_of(*_rebuilt(data, options, "image")), path)
     return [path]
 
 
 @_refusals_shown()
 def write_surface_layer(path: str, data: Any, options: dict[str, Any]) -> list[str]:
-    write_mesh(surface_of(*_rebuilt(data, options, "surface")), path)
+    off_thread(write_mesh, surface_of(*_rebuilt(data, options, "surface")), path)
     return [path]
 
 
