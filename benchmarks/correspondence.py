@@ -38,7 +38,8 @@ def amberg(template, bone, ours):
     return judge(surface, Target(bone), template, mirrored=False, flag_residual=1)
 
 
-def femurs(folder):
+def femurs(folder, methods=METHODS, targets=TARGETS):
+    """Returns the processor seconds a bone, by method."""
     picks = pd.read_csv(folder / "landmarks.csv").sort_values("landmark").groupby("mesh")
     landmarks = {mesh: group[["x", "y", "z"]].to_numpy() for mesh, group in picks}
     source, mirror = ka.read_mesh(folder / "vsd-z001-L.ply"), np.array([-1, 1, 1])
@@ -47,9 +48,9 @@ def femurs(folder):
     )
     template = template.transformed(affine(np.diag(mirror)))
     carried = SurfaceIndex(template).closest(landmarks["vsd-z001-L"] * mirror)
-    bones = {name: ka.read_mesh(folder / f"{name}.ply") for name in TARGETS}
+    bones = {name: ka.read_mesh(folder / f"{name}.ply") for name in targets}
     matchers = {
-        m: Matcher({"bone": template}, ka.CorrespondenceSettings(method=m)) for m in METHODS
+        m: Matcher({"bone": template}, ka.CorrespondenceSettings(method=m)) for m in methods
     }
     starts = {name: matchers["kernel"]({"bone": bone})["bone"] for name, bone in bones.items()}
     runs = {
@@ -58,16 +59,18 @@ def femurs(folder):
     }
     runs["nricp_amberg"] = lambda name: amberg(template, bones[name], starts[name])
     heading("method", "CPU s a bone", "residual, mm", "median landmark error, mm", "folded, %")
+    times = {}
     for method, run in runs.items():
         start = time.process_time()
-        matches = [run(name) for name in TARGETS]
-        seconds = (time.process_time() - start) / len(TARGETS)
+        matches = [run(name) for name in targets]
+        seconds = times[method] = (time.process_time() - start) / len(targets)
         corners = np.array([m.surface.vertices[template.faces[carried.faces]] for m in matches])
         errors = np.einsum("lc,blci->bli", carried.weights, corners) - [
-            landmarks[n] for n in TARGETS
+            landmarks[n] for n in targets
         ]
         residual, folded = np.mean([(m.residual, m.folded) for m in matches], axis=0)
         row(method, seconds, residual, np.median(np.linalg.norm(errors, axis=2)), folded)
+    return times
 
 
 def knees(folder):

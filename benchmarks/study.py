@@ -108,37 +108,40 @@ def poses(options):
     show("Largest difference in a region's mean thickness, mm", rows)
 
 
+def by_pymskt(options, labels):
+    path, result = options.work / "femur.nrrd", options.work / "pymskt.npz"
+    ka.write_volume(labels, path)
+    peer = [options.pymskt, Path(__file__).with_name("pymskt_peer.py"), path, result]
+    subprocess.run(peer, check=True, capture_output=True)
+    return dict(np.load(result))
+
+
 def pymskt(options):
     if not options.pymskt:
         return print("\npymskt is skipped: pass --pymskt")
-    path, result = options.work / "femur.nrrd", options.work / "pymskt.npz"
-
-    def by_pymskt(labels):
-        ka.write_volume(labels, path)
-        peer = [options.pymskt, Path(__file__).with_name("pymskt_peer.py"), path, result]
-        subprocess.run(peer, check=True, capture_output=True)
-        return dict(np.load(result))
-
     spacing = np.array([0.7, 0.365, 0.365])
     radii = np.linalg.norm(np.moveaxis(np.indices((70, 130, 130)), 0, -1) * spacing - 23.6, axis=-1)
     array = np.select([radii < 18, radii < 20], [1, 2]).astype(np.uint8)
     array[:, :, :50] %= 2  # pymskt drops the inner wall of a closed shell.
     ball = ka.Volume(array, affine(np.diag(spacing)))
     bone = mask_surface(ball.with_array(array == 1), ka.SurfaceSettings(edge_length=2))
-    ours, theirs = with_thickness(ball, "femur", bone), by_pymskt(ball)
+    ours, theirs = with_thickness(ball, "femur", bone), by_pymskt(options, ball)
     hit = (theirs["vertices"][:, 2] > 23.6) & (theirs["thickness"] > 0)
     means = {
         "ours": ours.values["thickness"][ours.vertices[:, 2] > 23.6].mean(),
         "pymskt": theirs["thickness"][hit].mean(),
     }
     show("A spherical shell of 2 mm at these knees' spacing", [means])
+    thickness_beside_pymskt(options, KNEES)
 
+
+def thickness_beside_pymskt(options, knees):
     rows = []
-    for case in KNEES:
+    for case in knees:
         labels = oai(options, case)
-        theirs = by_pymskt(labels.with_array(labels.array * (labels.array <= 2)))
+        theirs = by_pymskt(options, labels.with_array(labels.array * (labels.array <= 2)))
         ka.measure(labels)  # Warm.
-        ours, seconds = timed(ka.measure, path)
+        ours, seconds = timed(ka.measure, options.work / "femur.nrrd")
         bone, mesh = ours.surfaces["femur"], ka.Surface(theirs["vertices"], theirs["faces"])
         owners = cKDTree(bone.vertices).query(mesh.vertices)[1]
         hit, count = theirs["thickness"] > 0, len(bone.vertices)
@@ -165,6 +168,7 @@ def pymskt(options):
             }
         )
     show("Femoral cartilage beside pymskt, from the file to thickness, mm", rows)
+    return rows
 
 
 def change(options):
