@@ -260,7 +260,7 @@ def corrections(options):
                 for _ in range(5):
                     start, end = moves[way]
                     labels, seconds = timed(
-                        ka.correct, labels, end, starts=start, held=held, bone=name
+                        ka.correct, labels, end, image=image, starts=start, held=held, bone=name
                     )
                     held, times = [*held, end], [*times, seconds]
                     row[way], moves = worst_place(labels, reference, truth, name)

@@ -13,6 +13,7 @@ from napari_kneeasm.analysis.review.correction import Boundary, correct
 from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.plugin.layers import FRAME
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.settings.study import CorrectionSettings
 
 
@@ -21,7 +22,10 @@ class Editor:
 
     saved = Signal(object)  # The error, if there was one.
 
-    def __init__(self, layer: Labels, save: Callable[[Volume], object]) -> None:
+    def __init__(
+        self, layer: Labels, scan: np.ndarray | None, save: Callable[[Volume], object]
+    ) -> None:
+        self._scan = scan
         self.layer, self._save, self._frame = layer, save, layer.metadata[FRAME]
         self.touched = False
         self._clicks: list[np.ndarray] = []
@@ -37,7 +41,10 @@ class Editor:
         """Move the boundary near the first of two positions in the viewer to the second."""
         start, point = apply(np.linalg.inv(self._frame.to_viewer), ends)
         labels = Volume(self.layer.data, self._frame.to_lps(self.layer))
-        mended = correct(labels, point, boundary, settings, starts=start, held=self._clicks)
+        image = None if self._scan is None else labels.with_array(self._scan)
+        mended = off_thread(
+            correct, labels, point, boundary, settings, image=image, starts=start, held=self._clicks
+        )
         self._take(mended.array)
         self._clicks.append(point)
 
@@ -64,7 +71,7 @@ class Editor:
     def flush(self) -> None:
         """Wait until all is on disk, and raise if it cannot be."""
         self.save_changes()
-        if self._writing and (error := self._writing.exception()):
+        if self._writing and (error := off_thread(self._writing.exception)):
             self._as_saved = None
             raise error
 

@@ -27,7 +27,7 @@ class CorrectionSettings(Settings):
         "nearest", "Whose boundary, or whose cartilage's, a click moves."
     )
     reach: float = option(
-        12.0,
+        20.0,
         "How far around a click the surface follows; the size of the move is added.",
         limits=(2, 40),
         unit="mm",

@@ -19,7 +19,7 @@ def test_the_boundary_goes_through_any_click_and_the_rest_stays(ball):
         result = ka.correct(ball, radius * direction)
         assert along(result, direction, radius - 1, radius + 1) == [1, 0]
         changed = ball.to_world(np.argwhere(result.array != ball.array))
-        assert np.linalg.norm(changed - 15 * direction, axis=1).max() < 20
+        assert np.linalg.norm(changed - 15 * direction, axis=1).max() < 20 + abs(radius - 15) + 1
 
     check()
 
@@ -49,6 +49,26 @@ def test_a_drag_or_a_named_bone_moves_what_is_not_nearest(ball):
         assert along(ka.correct(ball, [0, 0, 20], **options), [0, 0, 1], 19, 21) == [1, 0]
 
 
+def test_a_click_clears_what_looks_like_the_mistake_and_no_more(ball):
+    points = ball.to_world(np.moveaxis(np.indices(ball.shape), 0, -1))
+    bone, up = ball.array == 1, points[..., 2]
+    noise = np.random.default_rng(0).normal(0, 5, ball.shape)
+    image = ball.with_array(100 * (bone & (up < 9)) + noise)
+
+    def left(**options):
+        kept = ka.correct(ball, [0, 4, 9], **options).array == 1
+        return kept[bone & (up > 10)].mean(), kept[bone & (up < 8)].mean()
+
+    (wrong, right), blind = left(image=image), left()
+    assert wrong < 0.1 and right > 0.9
+    assert wrong + 1 - right < (blind[0] + 1 - blind[1]) / 2
+
+
+def test_a_click_takes_away_a_thin_spur_beyond_it(ball):
+    ball.array[23:28, 40:60, 78:99] = 1
+    assert along(ka.correct(ball, [0, 0, 16]), [0, 0, 1], 14, 18, 21, 24) == [1, 0, 0, 0]
+
+
 def test_the_wall_of_the_field_of_view_is_no_boundary(ball):
     half = ka.Volume(ball.array[25:], ball.affine @ affine(shift=[25, 0, 0]))
     result = ka.correct(half, [0, 0, 11])
@@ -61,6 +81,7 @@ def test_the_wall_of_the_field_of_view_is_no_boundary(ball):
         ([0, 0, 99], {}, "outside the scan"),
         ([0, 0, np.nan], {}, "outside the scan"),
         ([0, 0], {}, "three numbers"),
+        ([0, 0, 9], {"image": ka.Volume(np.ones((2, 2, 2)), np.eye(4))}, "not on the labels' grid"),
         ([0, 0, 9], {"bone": "patella"}, "no patella"),
     ],
 )

@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from napari_kneeasm.analysis.review.spreading import mistaken
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.extraction import mask_surface
@@ -24,6 +26,8 @@ Boundary = Literal["bone", "cartilage"]
 
 _FARTHEST = 25.0  # mm between a click and the boundary that it moves.
 _STILL = 0.25  # mm; where the surface moves less, only voxels that it crosses change.
+# The share of the reach that bends to a click. For bone, spreading has done the wider work.
+_BENDING = {"bone": 0.3, "cartilage": 0.6}
 
 
 def correct(
@@ -32,6 +36,7 @@ def correct(
     boundary: Boundary = "bone",
     settings: CorrectionSettings | None = None,
     *,
+    image: Volume | None = None,
     starts: ArrayLike | None = None,
     held: ArrayLike = (),
     **changes: Any,
@@ -42,6 +47,7 @@ def correct(
 
     Args:
         boundary: That of a bone, whose cartilage keeps its outer surface; or that outer surface.
+        image: The scan, on the same grid. With it, a bone's correction follows what it shows.
         starts: For each click, the place on the boundary to drag there; by default the nearest.
         held: Earlier clicks, at which the boundary stays.
     """
@@ -52,18 +58,21 @@ def correct(
     origins = ends if starts is None else np.atleast_2d(np.asarray(starts, float))
     if ends.shape[1:] != (3,) or origins.shape != ends.shape:
         raise InputError("a click, and its start, is three numbers: x, y and z in LPS millimetres")
+    if image is not None and not image.same_grid(labels):
+        raise InputError("the image is not on the labels' grid")
     labels = labels.with_array(labels.array.copy())
     middle = (np.array(labels.shape) - 1) / 2
     for start, click in zip(origins, ends, strict=True):
         if not (abs(labels.to_index([start, click]) - middle) <= middle + 1).all():
             raise InputError(f"the click at {click.round(1).tolist()} is outside the scan")
-        _refit(labels, start, click, earlier, boundary, settings)
+        _refit(labels, image, start, click, earlier, boundary, settings)
         earlier.append(click)
     return labels
 
 
 def _refit(
     labels: Volume,
+    image: Volume | None,
     start: np.ndarray,
     click: np.ndarray,
     held: Sequence[np.ndarray],
@@ -71,33 +80,60 @@ def _refit(
     settings: CorrectionSettings,
 ) -> None:
     names = BONES if settings.bone == "nearest" else (settings.bone,)
-    name, foot = _nearest(_around(labels, start, _FARTHEST)[0], start, names, boundary)
+    name, foot = _nearest(labels, start, names, boundary)
     if (gap := float(np.linalg.norm(click - foot))) > _FARTHEST:
         raise InputError(f"a click moves a boundary by at most {_FARTHEST:g} mm")
-    part, lacking = _around(labels, foot, settings.reach + gap + 7)
+    if boundary == "bone":
+        part = _around(labels, foot, settings.reach + gap + 7)[0]
+        scan = None if image is None else _around(image, foot, settings.reach + gap + 7)[0].array
+        solid = _solid(part, name, boundary)
+        solid ^= mistaken(part.with_array(solid), scan, click, foot, held, settings.reach)
+        if solid.any():
+            _relabel(part, name, boundary, solid)
+    _bend(labels, name, boundary, start, click, held, _BENDING[boundary] * settings.reach)
+
+
+def _bend(
+    labels: Volume,
+    name: str,
+    boundary: Boundary,
+    start: np.ndarray,
+    click: np.ndarray,
+    held: Sequence[np.ndarray],
+    reach: float,
+) -> None:
+    foot = _nearest(labels, start, [name], boundary)[1]
+    gap = float(np.linalg.norm(click - foot))
+    part, lacking = _around(labels, foot, reach + gap + 7)
     solid = _solid(part, name, boundary)
     # Run on beyond the field of view, then closed: neither wall may be taken for the boundary.
     whole = np.pad(np.pad(solid, lacking, "edge"), 1)
     extended = Volume(whole, part.affine @ affine(shift=-1 - lacking[:, 0]))
     surface = mask_surface(extended, SurfaceSettings(clean=False))
-    bent = _dragged(surface, start, click, held, settings.reach)
+    bent = _dragged(surface, start, click, held, reach)
     before, after = (rasterise({1: each}, part).array > 0 for each in (surface, bent))
 
-    cells = np.argwhere(solid != after)
+    cells = np.argwhere((solid != after) & (before == after))
     nearest = cKDTree(surface.vertices).query(part.to_world(cells))[1]
-    moved = np.linalg.norm(bent.vertices - surface.vertices, axis=1)[nearest] > _STILL
-    changes = moved | (before != after)[tuple(cells.T)]
-    where, nearest = tuple(cells[changes].T), nearest[changes]
-    bone, cartilage, old = LABELS[name], LABELS[CARTILAGE_OF[name]], part.array[where]
+    still = np.linalg.norm(bent.vertices - surface.vertices, axis=1)[nearest] <= _STILL
+    after[tuple(cells[still].T)] ^= True
+    _relabel(part, name, boundary, after)
+
+
+def _relabel(part: Volume, name: str, boundary: Boundary, solid: np.ndarray) -> None:
+    """Make `solid` the inside of a boundary, as far as other structures allow."""
+    array, before = part.array, _solid(part, name, boundary)
+    bone, cartilage = LABELS[name], LABELS[CARTILAGE_OF[name]]
     if boundary == "cartilage":
-        new = np.where(np.isin(old, (0, cartilage)), cartilage * after[where], old)
-    else:
-        # Bone that gives way under cartilage becomes cartilage.
-        outside = surface.vertices[nearest] + 0.7 * surface.normals[nearest]
-        vacated = cartilage * (part.array[_cells(part, outside)] == cartilage)
-        taken = np.where(np.isin(old, [LABELS[each] for each in BONES]), old, bone)
-        new = np.where(after[where], taken, vacated)
-    part.array[where] = new
+        free = np.isin(array, (0, cartilage))
+        array[free] = cartilage * solid[free]
+        return
+    if (vacated := before & ~solid).any():  # Bone that gives way under cartilage becomes cartilage.
+        around = np.argwhere(ndimage.binary_dilation(before) & ~before)
+        tree = cKDTree(around * part.spacing)
+        nearest = around[tree.query(np.argwhere(vacated) * part.spacing)[1]]
+        array[vacated] = cartilage * (array[tuple(nearest.T)] == cartilage)
+    array[solid & ~np.isin(array, [LABELS[each] for each in BONES])] = bone
 
 
 def _dragged(
@@ -118,10 +154,10 @@ def _dragged(
 
 
 def _nearest(
-    part: Volume, point: np.ndarray, names: Sequence[str], boundary: Boundary
+    labels: Volume, point: np.ndarray, names: Sequence[str], boundary: Boundary
 ) -> tuple[str, np.ndarray]:
     """Which of the bones `names` has its `boundary` nearest to `point`, and about where."""
-    found = []
+    part, found = _around(labels, point, _FARTHEST)[0], []
     for name in names:
         solid = _solid(part, name, boundary)
         for axis in range(3):
