@@ -14,7 +14,7 @@ h2 { margin-top: 2.5rem; } h3 { border-top: 1px solid #bbb; padding-top: .8rem; 
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto; }
 th, td { padding: .15rem .6rem; text-align: left; border-bottom: 1px solid #ddd; }
 th { vertical-align: bottom; } .number { text-align: right; font-variant-numeric: tabular-nums; }
-tr.flagged { background: #fdeedb; } summary { cursor: pointer; } pre { overflow-x: auto; }
+.flagged { background: #fdeedb; } summary { cursor: pointer; } pre { overflow-x: auto; }
 img { max-width: 100%; } .beside { display: flex; flex-wrap: wrap; align-items: center; }
 .beside img { flex: 3 1 20rem; min-width: 0; } .beside img:first-child { flex: 6 1 36rem; }
 """

@@ -25,7 +25,7 @@ from napari_kneeasm.analysis.morphometry.change import (
 from napari_kneeasm.analysis.morphometry.maps import flat_map
 from napari_kneeasm.analysis.morphometry.measurement import measure
 from napari_kneeasm.analysis.review.cohort import study_cases
-from napari_kneeasm.batch.measure import BONE_TABLE, measure_cohort, measured_surfaces
+from napari_kneeasm.batch.measure import BONE_TABLE, measure_cases, measured_surfaces
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource
@@ -75,9 +75,7 @@ def change_cohort(
         raise InputError(
             "no subject has two scans; give the cases a table with the columns subject and visit"
         )
-    measured = yield from measure_cohort.steps(
-        listed, output, settings, executor=executor, overwrite=overwrite
-    )
+    measured = yield from measure_cases(listed, output, settings, bool(cases), executor, overwrite)
     mirrored = {
         k: v["mirrored"] == "True" for k, v in rows_by_case(Path(output, BONE_TABLE)).items()
     }

@@ -1,6 +1,6 @@
 """Measure a cohort."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 from napari_kneeasm.analysis.morphometry.maps import flat_map
 from napari_kneeasm.analysis.morphometry.measurement import Measurement, measure
 from napari_kneeasm.analysis.review.cohort import study_cases
+from napari_kneeasm.analysis.review.review import StudyCase
 from napari_kneeasm.batch.models import model_digest
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.io.cases import Case
@@ -50,7 +51,19 @@ def measure_cohort(
         scans: The cohort that was segmented, for its subjects and visits.
     """
     settings = (settings or MeasurementSettings()).changed(**changes)
-    found: list[Any] = study_cases(cohort, scans=scans, cases=cases, numbering=numbering)
+    listed = study_cases(cohort, scans=scans, cases=cases, numbering=numbering)
+    return measure_cases(listed, output, settings, bool(cases), executor, overwrite)
+
+
+def measure_cases(
+    cases: Sequence[StudyCase],
+    output: PathLike,
+    settings: MeasurementSettings,
+    selection: bool,
+    executor: Executor | None,
+    overwrite: bool,
+) -> Steps[Report]:
+    """`measure_cohort` of listed cases, which are the whole cohort or a `selection` of it."""
     task = Task(
         "measure",
         partial(_make, settings),
@@ -59,9 +72,9 @@ def measure_cohort(
         [settings],
         {"model": model_digest(None)},
         # A case that was rejected since an earlier run must leave the table.
-        keeps_earlier_rows=bool(cases) or not any(each.review for each in found),
+        keeps_earlier_rows=selection or not any(each.review for each in cases),
     )
-    listed = having("labels", found)
+    listed = having("labels", list(cases))
     return run_batch(
         task, listed, output, activity="Measuring", executor=executor, overwrite=overwrite
     )

@@ -14,9 +14,10 @@ import pandas as pd
 from napari_kneeasm.analysis.morphometry.measurement import MEASURES
 from napari_kneeasm.analysis.overlay import overlay
 from napari_kneeasm.analysis.page import Html, page, picture, table, tag
-from napari_kneeasm.analysis.review.cohort import reviews_in, study_cases
+from napari_kneeasm.analysis.review.cohort import study_cases, with_reviews
+from napari_kneeasm.analysis.review.review import Review
 from napari_kneeasm.batch.change import MEAN_MAP, SUMMARY
-from napari_kneeasm.batch.measure import measure_cohort, reviewed_sources
+from napari_kneeasm.batch.measure import measure_cases, reviewed_sources
 from napari_kneeasm.batch.models import model_digest
 from napari_kneeasm.batch.statistics import SCORES, TESTS
 from napari_kneeasm.io.cases import Case
@@ -26,13 +27,14 @@ from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.io.tables import number
 from napari_kneeasm.runner.batches import Report, Tables, Task, program, run_batch, run_record
 from napari_kneeasm.runner.records import Record
-from napari_kneeasm.runner.results import rows_by_case
+from napari_kneeasm.runner.results import DECISIONS, RESULTS, rows_by_case
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps
 
 _OVERVIEW = ("femur", "medial_tibia", "lateral_tibia", "patella")
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-image", "SimpleITK")
 _PICTURES = "overlays.csv"
+_MOST_SHOWN = 300  # Cases with pictures; each adds about 0.2 MB to the page.
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -51,16 +53,17 @@ def report_cohort(
     **changes: Any,
 ) -> Steps[Report]:
     """Measure a cohort and write `report.html`, with any change and statistics in `output`."""
-    running: dict[str, Any] = {"executor": executor, "overwrite": overwrite}
-    given: dict[str, Any] = {"scans": scans, "cases": cases, "numbering": numbering}
-    measured = yield from measure_cohort.steps(
-        cohort, output, settings, **given, **running, **changes
-    )
-    listed = [x for x in study_cases(cohort, **given) if x.id in measured.cases]
+    settings = (settings or MeasurementSettings()).changed(**changes)
+    items = with_reviews(cohort, scans)
+    listed = study_cases(items, scans=scans, cases=cases, numbering=numbering)
+    measured = yield from measure_cases(listed, output, settings, bool(cases), executor, overwrite)
     task = Task("overlay", _draw, lambda case: (case.image, reviewed_sources(case)), _PICTURES)
-    drawn = yield from run_batch(task, listed, output, activity="Drawing", **running)
+    labelled = [each for each in listed if each.labels is not None]
+    drawn = yield from run_batch(
+        task, labelled, output, activity="Drawing", executor=executor, overwrite=overwrite
+    )
     yield Step("Writing the report")
-    folder, reviews = Path(output), reviews_in(cohort, scans)
+    folder, reviews = Path(output), [each for each in items if isinstance(each, Review)]
     regions = defaultdict(list)
     for row in measured.rows:
         regions[row["case"]].append(row)
@@ -78,7 +81,7 @@ def report_cohort(
     overview.sort(key=lambda row: not row["flagged"])
     parts = [
         *_cohort(overview, regions),
-        *_analyses(folder),
+        *_analyses(folder, reviews),
         *_cases(overview, regions, failures, folder),
         *_provenance([*(each.folder for each in reviews), folder], results),
     ]
@@ -123,7 +126,8 @@ def _cohort(overview: Rows, regions: Mapping[str, Rows]) -> Iterator[Html]:
     yield tag("h2", "Cases")
     yield tag("p", "Flagged cases come first. Thickness is a mean; a blank was not measured.")
     linked = [
-        {**row, "case": tag("a", row["case"], href=f"#case-{k}")} for k, row in enumerate(overview)
+        {**row, "case": tag("a", row["case"], href=f"#case-{k}")} if k < _MOST_SHOWN else row
+        for k, row in enumerate(overview)
     ]
     reviewed = ["confidence", "decision"] * (len(counts) > 1)
     yield table(linked, ["case", *reviewed, *(f"{name} (mm)" for name in _OVERVIEW), "flags"])
@@ -137,14 +141,23 @@ def _cohort(overview: Rows, regions: Mapping[str, Rows]) -> Iterator[Html]:
         yield table(means.reset_index().to_dict("records"))
 
 
-def _analyses(folder: Path) -> Iterator[Html]:
+def _analyses(folder: Path, reviews: Sequence[Review]) -> Iterator[Html]:
+    inputs = [path for each in reviews for path in (each.folder / RESULTS, each.saved / DECISIONS)]
+    latest = max((each.stat().st_mtime for each in inputs if each.exists()), default=0)
+
+    def heading(title: str, table: str, command: str) -> Iterator[Html]:
+        yield tag("h2", title)
+        if (folder / table).stat().st_mtime < latest:
+            advice = f"This is older than the last batch or review: run {command} again."
+            yield tag("p", advice, class_="flagged")
+
     if (folder / SUMMARY).exists():
-        yield tag("h2", "Change between visits")
+        yield from heading("Change between visits", SUMMARY, "kneeasm change")
         yield picture(folder / MEAN_MAP, "the mean change in thickness")
         changes = pd.read_csv(folder / SUMMARY, dtype={"visit": str}).dropna(axis=1, how="all")
         yield table(changes.to_dict("records"))
     if (folder / SCORES).exists():
-        yield tag("h2", "Shape statistics")
+        yield from heading("Shape statistics", SCORES, "kneeasm statistics")
         yield picture(folder / "statistics.png", "shape scores and model quality")
     if (folder / TESTS).exists():
         tests = pd.read_csv(folder / TESTS).to_dict("records")
@@ -157,7 +170,9 @@ def _cases(
     overview: Rows, regions: Mapping[str, Rows], failures: Mapping[str, str], folder: Path
 ) -> Iterator[Html]:
     yield tag("h2", "Each case")
-    for k, row in enumerate(overview):
+    if len(overview) > _MOST_SHOWN:
+        yield tag("p", f"The first {_MOST_SHOWN}. The others' pictures are files in {folder.name}.")
+    for k, row in enumerate(overview[:_MOST_SHOWN]):
         case = row["case"]
         yield tag("h3", case, id=f"case-{k}")
         yield from (tag("p", row[name]) for name in ("flags", "notes") if row[name])

@@ -51,15 +51,17 @@ def review(
         (session.case(case).id, word) for word, ids in wanted.items() for case in ids or ()
     ]
     if correct:
-        case, points = session.case(correct[0]), ka.read_points(correct[1]).positions
-        if case.labels is None:
-            raise InputError(f"case {case.id} has no labels to correct")
-        labels = ka.correct(case.read_labels(), points, boundary, **options.changes())
-        session.save(case.id, labels)
+        case, points = correct[0], ka.read_points(correct[1]).positions
+        image, labels = session.read(case)
+        if labels is None:
+            raise InputError(f"case {case} has no labels to correct")
+        session.save(case, ka.correct(labels, points, boundary, image=image, **options.changes()))
     for decision in decisions:
         session.decide(*decision)
+    if not view:
+        session.complete_meshes()
     table = session.table()
-    waiting = table[(table["decision"] == "undecided") | table["redone"]]
+    waiting = table[table["case"].isin(session.waiting())]
     if len(waiting):
         show_table(waiting[:_LISTED].to_dict("records"), "case", "confidence", "status", "decision")
     say(", ".join(f"{count} {word}" for word, count in table["decision"].value_counts().items()))

@@ -1,9 +1,16 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import napari_kneeasm as ka
+from napari_kneeasm.analysis.morphometry.atlas import atlas_matcher
 from napari_kneeasm.analysis.review.cohort import study_cases
-from napari_kneeasm.runner.results import estimated_in
+from napari_kneeasm.correspondence.cohort import label_bones
+from napari_kneeasm.geometry.closest import SurfaceIndex
+from napari_kneeasm.runner.results import estimated_in, with_estimated
 
 
 def segmented(labels, confidence, status="ok", estimated=()):
@@ -96,6 +103,46 @@ def test_a_guess_is_known_from_the_table_or_the_record_alone(folders):
     (folders[0] / "results.csv").unlink()
     assert estimated_in(labels) == ["femoral_cartilage"]
     assert estimated_in(folders[0] / "labels-b.nii.gz") == []
+
+
+def test_a_guess_stays_one_in_a_copy_of_its_file(folders, ball, tmp_path):
+    results, _ = folders
+    ka.Review(results).save("=1+1", ka.correct(ball, [0, 0, 19]))
+    kept = results / "review" / "labels-=1+1.nii.gz"
+
+    def guesses(path):
+        return estimated_in(with_estimated(ka.read_labels(path), path))
+
+    assert guesses(Path(shutil.copy(kept, tmp_path / "knee.nii.gz"))) == ["femoral_cartilage"]
+    table = results / "review" / "decisions.csv"
+    table.write_text(table.read_text().replace("femoral_cartilage", ""))
+    assert guesses(kept) == []
+
+
+def test_meshes_follow_the_labels_that_are_kept(tmp_path):
+    labels = ka.sample_knee(pixel_size=1, slice_thickness=1)[1]
+    bones = {k: v.surface for k, v in atlas_matcher()(label_bones(labels)).items()}
+    thick = {k: v.with_values(thickness=np.ones(len(v.vertices))) for k, v in bones.items()}
+    ka.save_segmentation(replace(segmented(labels, 0.5), surfaces=thick), "a", tmp_path)
+    review, old = ka.Review(tmp_path), bones["femur"]
+    place = np.argmax(old.vertices[:, 0] * old.values["seen"])
+    click = old.vertices[place] - 5 * old.normals[place]
+    review.save("a", ka.correct(labels, click))
+
+    femur, tibia = (ka.read_mesh(review.saved / f"{name}-a.ply") for name in ("femur", "tibia"))
+    assert np.array_equal(femur.faces, old.faces)
+    assert SurfaceIndex(femur).closest(click).distances[0] < 1
+    moved = np.linalg.norm(femur.vertices - old.vertices, axis=1) > 1e-3
+    assert np.linalg.norm(old.vertices[moved] - click, axis=1).max() < 35
+    assert (femur.values["thickness"][moved] != 1).all()
+    assert np.allclose(tibia.vertices, bones["tibia"].vertices, atol=1e-3)
+
+    review.save("a", ka.correct(labels, click + old.normals[place]), meshes=False)
+    assert not list(review.saved.glob("*.ply"))
+    review.complete_meshes()
+    assert len(list(review.saved.glob("*.ply"))) >= 3
+    review.decide("a", "rejected")
+    assert not list(review.saved.glob("*.ply"))
 
 
 def test_refusals(folders, ball):

@@ -15,7 +15,7 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering, read_labels
-from napari_kneeasm.runner.results import estimated_in
+from napari_kneeasm.runner.results import estimated_in, marked, with_estimated
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps
@@ -69,18 +69,17 @@ def measure(
     """Measure cartilage by region, and bone size, in labels of any pose and either side.
 
     Args:
-        estimated: Cartilages to leave unmeasured, besides those that a `Segmentation`, or the
-            results folder that holds the file, names as estimated.
+        estimated: Cartilages to leave unmeasured, besides those that segmenting marked so.
     """
     import pandas as pd
 
     settings = (settings or MeasurementSettings()).changed(**changes)
     yield Step("Reading the labels")
-    guessed = set(estimated)
     if isinstance(labels, Segmentation):
-        guessed, labels = guessed | set(labels.estimated), labels.labels
-    volume = read_labels(labels, numbering)
-    guessed |= set(estimated_in(labels if isinstance(labels, Volume) else Path(labels)))
+        labels = marked(labels.labels, labels.estimated)
+    source = labels if isinstance(labels, Volume) else Path(labels)
+    volume = read_labels(source, numbering)
+    guessed = {*estimated, *estimated_in(with_estimated(volume, source))}
     yield Step("Finding the regions")
     matches = atlas_matcher()(label_bones(volume))
     yield Step("Measuring")

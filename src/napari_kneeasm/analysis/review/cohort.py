@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from napari_kneeasm.analysis.review.review import Review, StudyCase, described, holds_results
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
+from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering
 
 log = logging.getLogger(__name__)
@@ -27,29 +28,31 @@ def study_cases(
     Args:
         scans: Gives the cases their images, subjects, visits and covariates.
     """
-    items = _items(cohort)
-    listed = [each for each in items if not _is_results(each)]
-    for review in reviews_in(items, scans):
-        reviewed: list[Any] = [review.case(each) for each in review.results]
-        if rejected := [each.id for each in reviewed if each.review == "rejected"]:
-            log.info("left out, as rejected: %s", ", ".join(rejected))
-        if usable := [each for each in reviewed if each.review != "rejected"]:
-            listed += having("labels", usable)
-    given = {each.id: each for each in read_cohort(scans)} if scans else {}
+    listed: list[Any] = []
+    for item in with_reviews(cohort, scans):
+        listed += _usable(item) if isinstance(item, Review) else [item]
     found = read_cohort(listed, cases=cases, numbering=numbering, role="labels")
+    plain = [each for each in found if not isinstance(each, StudyCase)]
+    given = {each.id: each for each in read_cohort(scans)} if scans and plain else {}
     if given and not any(each.id in given for each in found):
         raise InputError(f"none of the scans has the ID of a case, such as {found[0].id}")
     return [x if isinstance(x, StudyCase) else described(x, given.get(x.id)) for x in found]
 
 
-def reviews_in(cohort: CohortSource, scans: CohortSource | None = None) -> list[Review]:
-    """The review of each folder of results that `cohort` names."""
-    return [Review(each, scans) for each in _items(cohort) if _is_results(each)]
+def with_reviews(cohort: CohortSource, scans: CohortSource | None = None) -> list[Any]:
+    """The items of `cohort`, with each folder of results opened as its `Review`."""
+    items = [cohort] if isinstance(cohort, str | os.PathLike | Case) else cohort
+    return [Review(each, scans) if _is_results(each) else each for each in items]
 
 
-def _items(cohort: CohortSource) -> list[Any]:
-    return [cohort] if isinstance(cohort, str | os.PathLike | Case) else list(cohort)
+def _usable(review: Review) -> list[Case]:
+    cases = [review.case(each) for each in review.results]
+    if rejected := [each.id for each in cases if each.review == "rejected"]:
+        log.info("left out, as rejected: %s", ", ".join(rejected))
+    if len(rejected) == len(cases):
+        return []
+    return having("labels", [each for each in cases if each.review != "rejected"])
 
 
-def _is_results(item: Any) -> bool:
+def _is_results(item: Any) -> TypeGuard[PathLike]:
     return isinstance(item, str | os.PathLike) and holds_results(Path(item))

@@ -1,10 +1,11 @@
 """Decisions on a folder of results, and corrected labels, saved as they are made.
 
 They live in the subfolder `review`, which no batch writes to. It is itself a cohort: the labels
-that were accepted or corrected, with a table that names their scans.
+that were accepted or corrected, their meshes, and a table that names their scans.
 """
 
 import logging
+import threading
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,21 +13,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from napari_kneeasm.analysis.review.meshes import corrected_surfaces
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, natural_order, read_cohort
-from napari_kneeasm.io.files import PathLike, read_text, write_text, writing_errors
+from napari_kneeasm.io.files import PathLike, read_text, write_text, writing, writing_errors
 from napari_kneeasm.io.labels import read_labels
+from napari_kneeasm.io.meshes import read_mesh, write_surfaces
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import number, write_table
 from napari_kneeasm.io.volumes import write_volume
+from napari_kneeasm.runner.fingerprints import file_digest
 from napari_kneeasm.runner.results import (
     DECISIONS,
     RESULTS,
     Row,
-    estimated_in,
+    marked,
     rows_by_case,
+    with_estimated,
 )
 from napari_kneeasm.structures import LABELS
 
@@ -58,6 +63,8 @@ class Review:
         self.results = {row["case"]: row for row in ordered}
         self._decisions = rows_by_case(self.saved / DECISIONS)
         self._source = scans or self._remembered()
+        self._listings: dict[str, dict[str, Any]] = {}
+        self._changing = threading.Lock()  # Meshes may be made on another thread.
 
     @cached_property
     def scans(self) -> dict[str, Case]:
@@ -72,6 +79,10 @@ class Review:
     def decision(self, case: str) -> str:
         """`accepted`, `corrected`, `rejected` or `undecided`."""
         return self._decisions.get(case, {}).get("decision") or "undecided"
+
+    def waiting(self) -> list[str]:
+        """The cases that are undecided, or were segmented anew since; least confident first."""
+        return [x for x in self.results if self.decision(x) == "undecided" or self.redone(x)]
 
     def table(self) -> "pd.DataFrame":
         """A row per case, least confident first. `redone`: segmented anew since the decision."""
@@ -107,14 +118,18 @@ class Review:
     def read(self, case: str) -> tuple[Volume | None, Volume | None]:
         """A case's scan if it is known, and its labels if it has any."""
         own = self.case(case)
+        image = None if own.image is None else own.read_image()
         if own.labels is None:
-            return None if own.image is None else own.read_image(), None
-        image, labels = (None, own.read_labels()) if own.image is None else own.read_pair()
-        header = {**labels.header, "estimated": " ".join(estimated_in(own.labels))}
-        return image, replace(labels, header=header)
+            return image, None
+        labels = with_estimated(own.read_labels(), own.labels)
+        return image, labels if image is None else on_grid(labels, image)
 
-    def decide(self, case: str, decision: Decision) -> None:
-        """Accept, reject or reopen a case. Its corrections are never lost by this."""
+    def decide(self, case: str, decision: Decision, *, meshes: bool = True) -> None:
+        """Accept, reject or reopen a case. Its corrections are never lost by this.
+
+        Args:
+            meshes: If false, the case has none in the review until `write_meshes` is called.
+        """
         if decision not in ("accepted", "rejected", "undecided"):
             raise InputError(f"a decision is accepted, rejected or undecided, not {decision!r}")
         own, (kept, aside) = self.case(case), self._places(case)
@@ -122,7 +137,9 @@ class Review:
             raise InputError(f"case {case} has no labels to accept")
         self._decisions = rows_by_case(self.saved / DECISIONS)
         corrected = self.decision(case) == "corrected" or aside.exists()
-        with writing_errors(self.saved):
+        with self._changing, writing_errors(self.saved):
+            if decision == "rejected" or (decision == "undecided" and not corrected):
+                self._remove_meshes(case)
             if corrected:
                 source, target = (kept, aside) if decision == "rejected" else (aside, kept)
                 target.parent.mkdir(exist_ok=True)
@@ -131,11 +148,17 @@ class Review:
             elif decision != "accepted":
                 kept.unlink(missing_ok=True)
             elif not kept.exists():  # A copy, so that no later batch changes what was accepted.
-                write_volume(own.read_labels(), kept)
+                write_volume(marked(own.read_labels(), self._guesses(case)), kept)
         self._note(case, "corrected" if corrected and decision != "rejected" else decision)
+        if meshes:
+            self.write_meshes(case)
 
-    def save(self, case: str, labels: Volume) -> None:
-        """Keep corrected labels. Labels that are the batch's again leave the case undecided."""
+    def save(self, case: str, labels: Volume, *, meshes: bool = True) -> None:
+        """Keep corrected labels. Labels that are the batch's again leave the case undecided.
+
+        Args:
+            meshes: As in `decide`.
+        """
         own, (kept, aside) = self.case(case), self._places(case)
         labels = read_labels(labels, LABELS)
         same = not labels.array.any()
@@ -143,15 +166,40 @@ class Review:
             made = read_labels(own.origin)
             labels = on_grid(labels, made, f"case {case}")
             same = np.array_equal(labels.array, made.array)
-        with writing_errors(self.saved):
+        with self._changing, writing_errors(self.saved):
+            self._remove_meshes(case)
             if same:
                 kept.unlink(missing_ok=True)
             else:
                 # First the word, so that a crash cannot leave corrections looking like a copy.
                 self._note(case, "corrected")
-                write_volume(labels, kept)
+                write_volume(marked(labels, self._guesses(case)), kept)
             aside.unlink(missing_ok=True)
         self._note(case, "undecided" if same else "corrected")
+        if meshes:
+            self.write_meshes(case)
+
+    def write_meshes(self, case: str) -> None:
+        """Put the batch's meshes beside a case's kept labels, refitted where those differ."""
+        own, kept = self.case(case), self._places(case)[0]
+        with self._changing:
+            if not kept.exists() or self._meshes(self.saved, case):
+                return
+            version, labels = file_digest(kept), read_labels(kept, LABELS)
+        before, made = labels.with_array(np.zeros_like(labels.array)), {}
+        if own.origin is not None and (origin := read_labels(own.origin)).same_grid(labels):
+            made = {name: read_mesh(path) for name, path in self._meshes(self.folder, case).items()}
+            before = origin
+        surfaces = corrected_surfaces(made, before, labels)
+        with self._changing, writing(kept) as scratch:
+            if kept.exists() and file_digest(kept) == version:
+                write_surfaces(surfaces, case, scratch.parent)
+
+    def complete_meshes(self) -> None:
+        """Write those that a crash, or a closed window, left unwritten."""
+        for case in self.results.keys() & self._decisions:
+            if not self._meshes(self.saved, case):
+                self.write_meshes(case)
 
     def remember_scans(self) -> None:
         if isinstance(self._source, str | Path):
@@ -171,6 +219,14 @@ class Review:
         name = f"labels-{case}.nii.gz"
         return self.saved / name, self.saved / ".rejected" / name
 
+    def _meshes(self, folder: Path, case: str) -> dict[str, Path]:
+        paths = {name: folder / f"{name}-{case}.ply" for name in LABELS}
+        return {name: path for name, path in paths.items() if path.exists()}
+
+    def _remove_meshes(self, case: str) -> None:
+        for path in self._meshes(self.saved, case).values():
+            path.unlink()
+
     def _remembered(self) -> Path | None:
         note = self.saved / "scans.txt"
         path = Path(read_text(note).strip()) if note.exists() else None
@@ -179,25 +235,25 @@ class Review:
             return None
         return path
 
-    def _note(self, case: str, decision: str) -> None:
-        rows = rows_by_case(self.saved / DECISIONS)  # Another window may have added some.
-        result, earlier = self.results[case], rows.pop(case, {})
+    def _guesses(self, case: str) -> list[str]:
+        """The cartilages that are estimated in the labels that a case keeps."""
+        result, earlier = self.results[case], self._decisions.get(case, {})
         guesses = set(earlier.get("estimated", "").split())
         if earlier.get("result") != _signature(result):  # Else the user may have cleared the cell.
             guesses |= set(result.get("estimated", "").split())
-        if decision != "undecided":
-            rows[case] = {
-                "case": case,
-                "decision": decision,
-                "estimated": " ".join(sorted(guesses)),
-                "result": _signature(result),
-            }
-        write_table(
-            (rows[each] for each in sorted(rows, key=natural_order)), self.saved / DECISIONS
-        )
+        return sorted(guesses)
+
+    def _note(self, case: str, decision: str) -> None:
+        self._decisions = rows_by_case(self.saved / DECISIONS)  # Another window may have written.
+        row = {"case": case, "decision": decision, "estimated": " ".join(self._guesses(case))}
+        rows = self._decisions | {case: row | {"result": _signature(self.results[case])}}
+        if decision == "undecided":
+            del rows[case]
+        write_table(map(rows.__getitem__, sorted(rows, key=natural_order)), self.saved / DECISIONS)
         self._decisions = rows
         kept = [each for each in rows if each in self.results and self._places(each)[0].exists()]
-        write_table((_listing(self.case(each)) for each in kept), self.saved / "cases.csv")
+        self._listings |= {x: _listing(self.case(x)) for x in kept if x not in self._listings}
+        write_table(map(self._listings.__getitem__, kept), self.saved / "cases.csv")
         self.remember_scans()
 
 

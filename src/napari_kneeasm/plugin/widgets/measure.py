@@ -1,10 +1,12 @@
 """Cartilage measurements: of the open labels, and a cohort's tables and report."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from magicgui.widgets import Widget
+from matplotlib.figure import Figure
 from napari.layers import Labels
 
 from napari_kneeasm.analysis.morphometry.maps import THICKNESS_LIMITS, flat_map
@@ -13,8 +15,9 @@ from napari_kneeasm.batch.change import change_cohort
 from napari_kneeasm.batch.measure import measure_cohort, save_measurement
 from napari_kneeasm.batch.report import report_cohort
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import case_name, volume_of
+from napari_kneeasm.plugin.layers import case_name
 from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser, NumberingField, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
@@ -24,9 +27,11 @@ from napari_kneeasm.plugin.widgets.plot import Plot
 from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.runner.batches import Report
-from napari_kneeasm.runner.results import estimated_in
+from napari_kneeasm.runner.results import with_estimated
 from napari_kneeasm.settings.study import MeasurementSettings
-from napari_kneeasm.steps import Job
+from napari_kneeasm.steps import Job, Step, Steps
+
+T = TypeVar("T")
 
 SURFACES, VOLUME = "measured surfaces", "measured volume"  # Results of the scene.
 _WHY = {
@@ -59,22 +64,21 @@ class MeasurePanel(Panel):
 
     def _start(self) -> None:
         layer, frame = self.source.layer, self.source.frame()
-        steps = measure.steps(
-            volume_of(layer, self.layers),
-            self.form.settings(),
-            numbering=self.numbering.numbering(),
-            estimated=estimated_in(Path(layer.source.path)) if layer.source.path else (),
-        )
-        self.run(steps, partial(self._present, case_name(layer), frame))
+        labels, case = self.source.volume(), case_name(layer)
+        if layer.source.path:
+            labels = off_thread(with_estimated, labels, Path(layer.source.path))
+        steps = measure.steps(labels, self.form.settings(), numbering=self.numbering.numbering())
+        self.run(_with_map(steps, case), partial(self._present, case, frame))
 
-    def _present(self, case: str, frame: Frame, result: Measurement) -> None:
+    def _present(self, case: str, frame: Frame, outcome: tuple[Measurement, Figure]) -> None:
+        result, picture = outcome
         self.result, self._case, self._frame = result, case, frame
         self.scene.show(VOLUME, {})
         parts = surface_parts(result.surfaces, f"measured {case}", frame, trim=True)
         self.colouring.colour(self.scene.show(SURFACES, parts))
         if result.thickness:
             self.colouring.box.value = "thickness"
-        self.plot.present(flat_map(result.thickness, title=case))
+        self.plot.present(picture)
         self.table.fill(result.regions.drop(columns="part_of").astype(object).fillna(""))
         self._outcome.show()
         whole = result.regions.query("part_of == '' and status not in ('ok', 'unlabelled')")
@@ -115,14 +119,25 @@ class TablesPanel(Panel):
 
     def _start(self, job: Job[..., Report]) -> None:
         if folder := ask_folder(self, "Choose a folder for the tables"):
-            steps = job.steps(output=folder, settings=self.form.settings(), **chosen(self.cohort))
-            self.run(steps, self._present)
+            options = {"output": folder, "settings": self.form.settings(), **chosen(self.cohort)}
+            self.run(after_listing(partial(job.steps, **options)), self._present)
 
     def _present(self, report: Report) -> None:
         done = len(report.cases) - len(report.failures)
         lines = [f"{done} of {len(report.cases)} cases done; the results are in {report.output}."]
         lines += [f"Case {case} failed: {cause}" for case, cause in report.failures.items()]
         self.message.say("\n".join(lines), warning=len(lines) > 1)
+
+
+def after_listing(start: Callable[[], Steps[T]]) -> Steps[T]:
+    """A job lists its cohort when it is called, which must not be on the GUI thread."""
+    yield Step("Listing the cases")
+    return (yield from start())
+
+
+def _with_map(steps: Steps[Measurement], case: str) -> Steps[tuple[Measurement, Figure]]:
+    result = yield from steps
+    return result, flat_map(result.thickness, title=case)
 
 
 def chosen(chooser: CohortChooser) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Step through a folder of results: accept, reject or correct each case."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -16,7 +17,8 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.labels import read_labels
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.plugin.editing import Editor
-from napari_kneeasm.plugin.layers import FRAME, LayerData, image_layer, labels_layer
+from napari_kneeasm.plugin.layers import FRAME, LayerData, image_layer, labels_layer, volume_of
+from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.measure import SURFACES, VOLUME
 from napari_kneeasm.plugin.widgets.panel import Panel
@@ -32,6 +34,8 @@ from napari_kneeasm.plugin.widgets.parts import (
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.plugin.widgets.worker import explained, one_step
 from napari_kneeasm.settings.study import CorrectionSettings
+
+log = logging.getLogger(__name__)
 
 Parts = dict[str, LayerData]
 
@@ -51,7 +55,7 @@ class ReviewPanel(Panel):
         self.editor: Editor | None = None
         self.case = ""
         self._decided: list[tuple[str, Decision]] = []
-        self._reader = ThreadPoolExecutor(1)
+        self._reader, self._mesher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._ahead: dict[str, Future[Parts]] = {}
         self.results, self.scans = LineEdit(), LineEdit()
         self.results.native.setPlaceholderText("the output of segment")
@@ -112,9 +116,8 @@ class ReviewPanel(Panel):
         self.review, self.case, self._decided, self._ahead = review, "", [], {}
         self.scene.handover.cohort = (str(review.folder), "")
         self._outcome.show()
-        table = review.table()
-        waiting = table.loc[(table["decision"] == "undecided") | table["redone"], "case"]
-        self._go_to([*waiting, *review.results][0])
+        self._mesh(review.complete_meshes)
+        self._go_to([*review.waiting(), *review.results][0])
 
     def _go_to(self, case: str) -> None:
         assert self.review
@@ -127,14 +130,29 @@ class ReviewPanel(Panel):
         self.run(one_step(f"Reading {case}", _outcome_of, reading), self._show)
 
     def _leave(self) -> None:
-        if self.editor:
+        if self.review and self.editor:
             self.editor.close()
+            self._mesh(self.review.write_meshes, self.case)
             # Reusing a layer is faster, but this one's history must not reach the next case.
             if self.editor.touched and self.editor.layer in self.layers:
                 self.layers.remove(self.editor.layer)
         self.editor = None
         for of_that_case in (SURFACES, VOLUME):
             self.scene.show(of_that_case, {})
+
+    def _mesh(self, write: Callable[..., None], *case: str) -> None:
+        """Meshes are made in the background: the next case need not wait for them."""
+        self._mesher.submit(write, *case).add_done_callback(_warn_of_failure)
+
+    def _flush(self) -> None:
+        if self.editor:
+            self.editor.flush()
+
+    def _record(self, case: str, decision: Decision) -> None:
+        assert self.review
+        self._flush()
+        off_thread(self.review.decide, case, decision, meshes=False)
+        self._mesh(self.review.write_meshes, case)
 
     def _show(self, parts: Parts | Exception) -> None:
         assert self.review
@@ -156,7 +174,8 @@ class ReviewPanel(Panel):
                 layer.bind_key(key, partial(self._on_key, function), overwrite=True)
         self.layers.move(self.layers.index(labels), len(self.layers))
         labels.contour = int("scan" in layers)
-        self.editor = Editor(labels, partial(self.review.save, self.case))
+        scan = layers["scan"].data if "scan" in layers else None
+        self.editor = Editor(labels, scan, partial(self.review.save, self.case, meshes=False))
         self.editor.saved.connect(self._on_saved)
         self.scene.viewer.dims.ndisplay = 2
         self.scene.look(labels.metadata[FRAME])
@@ -186,25 +205,21 @@ class ReviewPanel(Panel):
 
     def _decide(self, decision: Decision) -> None:
         assert self.review
-        if self.editor:
-            self.editor.flush()
+        self._flush()
         before: Any = self.review.decision(self.case).replace("corrected", "accepted")
-        self.review.decide(self.case, decision)
+        self._record(self.case, decision)
         self._decided.append((self.case, before))
         self._tabulate()
         self._step(1)
 
     def _undo(self) -> None:
         """This case's last edit; if there is none, the last decision."""
-        assert self.review
         last_here = self._decided and self._decided[-1][0] == self.case
         if not last_here and self.editor and self.editor.undo():
             return
         if not self._decided:
             raise InputError("There is nothing to undo.")
-        if self.editor:
-            self.editor.flush()
-        self.review.decide(*self._decided[-1])
+        self._record(*self._decided[-1])
         self._go_to(self._decided.pop()[0])
         self._tabulate()
 
@@ -213,13 +228,12 @@ class ReviewPanel(Panel):
         origin = self.review.case(self.case).origin
         if origin is None or not self.editor:
             raise InputError("The batch made no labels of this case.")
-        grid = self.editor.layer.metadata[FRAME].volume(self.editor.layer.data)
-        self.editor.replace(on_grid(read_labels(origin), grid))
+        grid = volume_of(self.editor.layer, self.layers)
+        self.editor.replace(on_grid(off_thread(read_labels, origin), grid))
 
     def _hand_over(self) -> None:
         assert self.review
-        if self.editor:
-            self.editor.flush()
+        self._flush()
         if not self.review.table()["decision"].isin(["accepted", "corrected"]).any():
             raise InputError("No case is accepted or corrected yet.")
         self.scene.handover.cohort = (str(self.review.saved), "")
@@ -266,6 +280,12 @@ def view_results(results: Path, scans: Path | None) -> None:
     panel.results.value, panel.scans.value = str(results), str(scans or "")
     panel.start.native.click()
     napari.run()
+    Review(results).complete_meshes()
+
+
+def _warn_of_failure(meshing: Future[None]) -> None:
+    if isinstance(error := meshing.exception(), Exception):
+        log.warning("The labels are saved, but not their meshes: %s", explained(error))
 
 
 def _opened(results: str, scans: str) -> Review:

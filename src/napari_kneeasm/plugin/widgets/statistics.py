@@ -18,7 +18,7 @@ from napari_kneeasm.plugin.layers import LayerData, image_layer, labels_layer
 from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
-from napari_kneeasm.plugin.widgets.measure import chosen
+from napari_kneeasm.plugin.widgets.measure import after_listing, chosen
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Choices, column, combo, fields, row
 from napari_kneeasm.plugin.widgets.plot import Plot
@@ -26,7 +26,6 @@ from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.plugin.widgets.worker import one_step
 from napari_kneeasm.settings.study import StatisticsSettings
-from napari_kneeasm.steps import Step, Steps
 
 _CLICK = 12  # Pixels within which a click takes a point.
 
@@ -68,7 +67,9 @@ class StatisticsPanel(Panel):
         return [("nothing", ""), *((str(each), each) for each in names)]
 
     def _start(self) -> None:
-        self.run(_study(chosen(self.cohort), self.form.settings()), self._present)
+        source, settings = chosen(self.cohort), self.form.settings()
+        steps = after_listing(lambda: shape_statistics.steps(study_cases(**source), settings))
+        self.run(steps, self._present)
 
     def _present(self, study: ShapeStudy) -> None:
         self.study, self.scores, self.effects = study, study.scores(), {}
@@ -146,11 +147,6 @@ class StatisticsPanel(Panel):
         assert self.study
         save = partial(save_statistics, self.study, list(self.effects.values()))
         save_in_folder(self, save, [SCORES], [])
-
-
-def _study(source: dict[str, Any], settings: StatisticsSettings) -> Steps[ShapeStudy]:
-    yield Step("Listing the cases")
-    return (yield from shape_statistics.steps(study_cases(**source), settings))
 
 
 def _case_layers(case: Case) -> tuple[Frame, dict[str, LayerData]]:
