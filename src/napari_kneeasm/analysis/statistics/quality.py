@@ -10,6 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 _DRAWS = 500
+_MOST_FOLDS = 200  # More subjects than this are left out several at a time.
+_MOST_AXES = 300  # The models of the others are sought among this many leading axes.
 _FEWEST = 10  # Fewer cases do not say what is usual.
 _OUTLYING = 3.5  # Robust standard deviations above the median.
 
@@ -20,11 +22,12 @@ def left_out(points: np.ndarray, subjects: np.ndarray, modes: int) -> tuple[np.n
     Column k uses the first k + 1 modes.
     """
     errors, distances = np.zeros((2, len(points), modes))
-    for own in (subjects == each for each in np.unique(subjects)):
+    folds = np.unique(subjects, return_inverse=True)[1] % _MOST_FOLDS
+    for own in (folds == each for each in range(folds.max() + 1)):
         others = points[~own]
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(others.T)))
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(others[:, :_MOST_AXES].T)))
         offsets = points[own] - others.mean(axis=0)
-        squares = (offsets @ axes[:, ::-1][:, :modes]) ** 2
+        squares = (offsets[:, :_MOST_AXES] @ axes[:, ::-1][:, :modes]) ** 2
         left = (offsets**2).sum(axis=1, keepdims=True) - squares.cumsum(axis=1)
         errors[own] = np.sqrt(np.maximum(left, 0))
         distances[own] = np.sqrt((squares / np.maximum(variances[::-1][:modes], 1e-12)).cumsum(1))

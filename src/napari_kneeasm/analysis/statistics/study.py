@@ -69,11 +69,8 @@ class ShapeStudy:
         template, rows = _common_part(shapes, structure)
         used = shapes.seen[:, rows].any(axis=1) & np.isin(shapes.ids, list(by_id))
         self.cases = [by_id[each] for each in np.array(shapes.ids)[used]]
-        self.settings, self.failures, self._flagged = (
-            settings,
-            shapes.failures,
-            shapes.flagged[used],
-        )
+        self.settings, self.failures = settings, shapes.failures
+        self._flagged = shapes.flagged[used]
         self.subjects = np.array([each.subject for each in self.cases])
         if (count := len(set(self.subjects))) < _FEWEST_SUBJECTS:
             raise InputError(f"shape statistics need {_FEWEST_SUBJECTS} subjects, not {count}")
@@ -202,15 +199,14 @@ class ShapeStudy:
         subjects = self.subjects[second.index]
         members = pd.DataFrame(self._points[second.index])
         means = members.groupby([second.to_numpy(), subjects]).mean()
-        groups, owners = (means.index.get_level_values(k).to_numpy() for k in (0, 1))
-        places = np.full(len(self.cases), np.nan)
-        for row, subject in enumerate(self.subjects):
-            ends = [means.to_numpy()[(groups == k) & (owners != subject)] for k in (False, True)]
-            if all(map(len, ends)):
-                start, end = (each.mean(axis=0) for each in ends)
-                places[row] = (
-                    (self._points[row] - start) @ (end - start) / np.sum((end - start) ** 2)
-                )
+        ends = []
+        for group in (means.loc[False], means.loc[True]):
+            own = group.reindex(self.subjects)
+            others = len(group) - own[0].notna().to_numpy()[:, None]
+            sums = group.to_numpy().sum(axis=0) - own.fillna(0).to_numpy()
+            ends.append(sums / np.where(others, others, np.nan))
+        line = ends[1] - ends[0]
+        places = np.sum((self._points - ends[0]) * line, axis=1) / np.sum(line**2, axis=1)
         return pd.Series(places, [each.id for each in self.cases])
 
 
