@@ -158,3 +158,22 @@ def test_real_labels_rasterise_back(real_data, name):
     for label in np.unique(back)[1:]:
         assert dice(back == label, labels.array == label) > (0.95 if label == 4 else 0.985)
     assert 1 <= len(border_loops(surfaces["femur"].faces)) <= 3
+
+
+@pytest.mark.parametrize("gap", [0, 2, 9])
+def test_cropping_to_a_label_changes_no_surface_even_near_a_wall(gap):
+    shaft = drawn(lambda x, y, z: within(9, x, y) & (z > -5) & (z < 27 - gap))
+    labels = shaft.with_array(shaft.array * np.uint8(3))
+    labels.array[0, 0, 0] = 9
+    (name, surface), *others = label_surfaces(labels, DEFAULT).items()
+    assert name == "tibia" and not others
+    assert np.allclose(surface.vertices, mask_surface(shaft, DEFAULT).vertices)
+
+
+def test_a_sheet_of_fine_voxels_keeps_its_volume_with_fewer_faces():
+    axes = np.ix_(*[np.arange(-10, 10, 0.2) + 0.07] * 3)
+    cap = within(9, *axes) & ~within(8, *axes) & (axes[0] > 0)
+    mask = Volume(cap, affine(0.2))
+    surface = mask_surface(mask, DEFAULT)
+    assert face_volumes(surface).sum() == pytest.approx(cap.sum() * 0.2**3, rel=0.04)
+    assert len(surface.faces) < len(mask_surface(mask, SurfaceSettings(smoothing=0)).faces) / 2

@@ -7,11 +7,18 @@ from scipy import ndimage
 from scipy.special import ndtr
 
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.masks import bounding_box, continued_to_walls, half_width
+from napari_kneeasm.geometry.masks import (
+    FADE,
+    bounding_box,
+    continued_to_walls,
+    half_width,
+    label_boxes,
+)
 from napari_kneeasm.geometry.remeshing import remesh
 from napari_kneeasm.geometry.slices import between_slices
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import adjacency, capped, face_volumes, pieces
+from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.settings.surface import SurfaceSettings
 from napari_kneeasm.structures import LABELS
@@ -21,6 +28,7 @@ _SHEET = 1.8  # mm; a mask with less volume per area is smoothed as a sheet
 _SHEET_EDGE = 1.0  # mm; longer edges would cut through a sheet
 _SPECK = 1.0  # mm; the blur that takes specks out of thick slices
 _THICK_SLICE = 1.2  # mm; thicker slices are interpolated
+_FINEST = 0.25  # mm; a sheet of finer voxels is blurred this much, and needs fewer faces
 _COARSEST = 1.0  # mm between the samples of a blurred or interpolated field
 
 Places = list[np.ndarray]  # along each axis, the voxel index of each sample of a field
@@ -31,8 +39,14 @@ def label_surfaces(
 ) -> dict[str, Surface]:
     """The surface of each of `structures` (default: all) that `labels` holds."""
     names = LABELS if structures is None else structures
-    masks = ((name, labels.with_array(labels.array == LABELS[name])) for name in names)
-    return {name: mask_surface(mask, settings) for name, mask in masks if mask.array.any()}
+    # Room enough that no side of a box is taken for a wall of the field of view.
+    reach = max(4 * FADE, 2 * settings.smoothing)
+    boxes, surfaces = label_boxes(labels.array, 2 + (reach / labels.spacing).astype(int)), {}
+    for name in names:
+        if box := boxes.get(LABELS[name]):
+            grid = labels.affine @ affine(shift=[span.start for span in box])
+            surfaces[name] = mask_surface(Volume(labels.array[box] == LABELS[name], grid), settings)
+    return surfaces
 
 
 def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
@@ -42,15 +56,17 @@ def mask_surface(mask: Volume, settings: SurfaceSettings) -> Surface:
         raise InputError("the mask has no surface: it is empty, or fills the whole volume")
     # Rounded, so that the last bits of a tilted grid's spacing cannot change a count of samples.
     spacing, sigma = mask.spacing.round(5), settings.smoothing
-    if settings.clean:
+    width = half_width(inside[bounding_box(inside, margin=1)], spacing)
+    if settings.clean and width > _SHEET:
         inside = continued_to_walls(inside, spacing)
     box = bounding_box(inside, margin=1 + (2 * sigma / spacing).astype(int))
-    width = half_width(inside[box], spacing)
     # Blurring voxels removes a bone's specks and tunnels, but would erase a sheet of cartilage.
     solid = sigma > 0 and width > max(_SHEET, sigma)
     field, places = _field(inside, box, spacing, despeckle=solid and settings.clean)
     if solid:
         field, places = _blurred(field, places, spacing, sigma)
+    elif sigma and spacing.max() <= _FINEST:
+        field, places = _blurred(field, places, spacing, _FINEST)
     surface = _contour(field, places)
     if settings.clean:
         surface = _cleaned(surface)

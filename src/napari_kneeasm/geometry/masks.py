@@ -5,13 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-_FADE = 2.5  # mm from the wall of the field of view within which a label may peter out
+FADE = 2.5  # mm from the wall of the field of view within which a label may peter out
 
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
     """The slices that hold all of a non-empty mask, and `margin` more where the array has it."""
     plane = mask.max(axis=0)
-    spans = mask.max(axis=(1, 2)), plane.max(axis=1), plane.max(axis=0)
+    return _box((mask.max(axis=(1, 2)), plane.max(axis=1), plane.max(axis=0)), margin)
+
+
+def label_boxes(labels: np.ndarray, margin: ArrayLike = 0) -> dict[int, tuple[slice, ...]]:
+    """`bounding_box` of each of the values 1 to 8 that `labels` holds, in one pass."""
+    rows, columns = (np.empty((len(labels), size), np.uint8) for size in labels.shape[1:])
+    for index, plane in enumerate(labels):
+        bits = np.left_shift(1, plane.astype(np.uint8, copy=False) - 1, dtype=np.uint8)
+        rows[index], columns[index] = (np.bitwise_or.reduce(bits, axis) for axis in (1, 0))
+    boxes = {}
+    for value in range(1, 9):
+        in_rows, in_columns = (each & (1 << value - 1) for each in (rows, columns))
+        if in_rows.any():
+            spans = in_rows.any(axis=1), in_rows.any(axis=0), in_columns.any(axis=0)
+            boxes[value] = _box(spans, margin)
+    return boxes
+
+
+def _box(spans: Sequence[np.ndarray], margin: ArrayLike) -> tuple[slice, ...]:
     box = []
     for used, more in zip(spans, np.broadcast_to(margin, 3).tolist(), strict=True):
         first, last = np.flatnonzero(used)[[0, -1]].tolist()
@@ -31,7 +49,7 @@ def continued_to_walls(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     Labellers and networks often leave the last rows empty or ragged. That end is a cut too.
     """
     continued = mask
-    for axis, depth in enumerate((_FADE / spacing.round(5)).astype(int)):
+    for axis, depth in enumerate((FADE / spacing.round(5)).astype(int)):
         if not 0 < 4 * depth < mask.shape[axis]:
             continue
         for inward in (1, -1):

@@ -35,6 +35,11 @@ def sample_along(
     return sample_around(volume, points, directions[:, None].repeat(3, axis=1), stencil)
 
 
+def sample_at(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """Trilinear values at (M, 3) `points`."""
+    return sample_along(volume, points, points, np.zeros(1))[:, 0]
+
+
 @kernel
 def _sample(
     array: np.ndarray, origins: np.ndarray, axes: np.ndarray, stencil: np.ndarray, out: np.ndarray
@@ -68,30 +73,30 @@ def binned(volume: Volume, size: float) -> Volume:
     """A float32 volume whose voxels are means of whole blocks, about `size` mm wide or less."""
     shape = np.array(volume.shape)
     factors = np.clip((size / volume.spacing + 0.25).astype(int), 1, np.maximum(shape // 2, 1))
-    array = np.ascontiguousarray(volume.array, np.float32)
     if (factors == 1).all():
-        return volume.with_array(array)
+        return volume.with_array(np.ascontiguousarray(volume.array, np.float32))
     # Drop the remainder at the same end in the world, however the axes are stored.
     axes = volume.affine[:3, :3]
     starts = (shape % factors) * (axes[np.abs(axes).argmax(axis=0), [0, 1, 2]] < 0)
     means = np.zeros(shape // factors, np.float32)
-    _bin(array, factors, starts, means)
+    for index, mean in enumerate(means):  # So that no float copy of the whole is ever made.
+        slab = volume.array[starts[0] + index * factors[0] :][: factors[0]]
+        _bin(np.ascontiguousarray(slab, np.float32), factors, starts, mean)
     return Volume(means, volume.affine @ affine(np.diag(factors), starts + (factors - 1) / 2))
 
 
 @kernel
-def _bin(array: np.ndarray, factors: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+def _bin(slab: np.ndarray, factors: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     share = np.float32(1 / (factors[0] * factors[1] * factors[2]))
-    sums = np.empty(array.shape[2], np.float32)
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            for k in range(len(sums)):
-                sums[k] = 0
-            for a in range(factors[0]):
-                for b in range(factors[1]):
-                    line = array[starts[0] + i * factors[0] + a, starts[1] + j * factors[1] + b]
-                    for k in range(len(sums)):
-                        sums[k] += line[k]
-            for c in range(factors[2]):
-                for k in range(out.shape[2]):
-                    out[i, j, k] += share * sums[starts[2] + k * factors[2] + c]
+    sums = np.empty(slab.shape[2], np.float32)
+    for j in range(out.shape[0]):
+        for k in range(len(sums)):
+            sums[k] = 0
+        for a in range(factors[0]):
+            for b in range(factors[1]):
+                line = slab[a, starts[1] + j * factors[1] + b]
+                for k in range(len(sums)):
+                    sums[k] += line[k]
+        for c in range(factors[2]):
+            for k in range(out.shape[1]):
+                out[j, k] += share * sums[starts[2] + k * factors[2] + c]
