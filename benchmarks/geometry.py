@@ -1,14 +1,13 @@
 """Time the geometric steps beside their peers, on the femur of one OAI label volume.
 
 Peers get the volume already cropped to the bone; we get all of it. Times are CPU seconds, the best
-of three warm runs. The peers: pip install vtk libigl rtree medpy surface-distance
+of a few warm runs. The peers: pip install vtk libigl rtree medpy surface-distance
 """
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
+from real_scans import arguments, heading
 from scipy import ndimage
 
 from napari_kneeasm.analysis.distances import border_distances
@@ -24,11 +23,15 @@ from napari_kneeasm.io.labels import read_labels
 from napari_kneeasm.settings.surface import SurfaceSettings
 
 SETTINGS = SurfaceSettings()
+PEER_RUNS = 2
 
 
 def compare(step, describe, ours, peers):
-    """Print a row for us and for each peer, with `describe(result)` to show they did the same."""
-    our_seconds = None
+    """Print a row for us and for each peer, with `describe(result)` to show they did the same.
+
+    Returns each one's time over ours.
+    """
+    our_seconds, ratios = None, {}
     for name, run in {"ours": ours, **peers}.items():
         try:
             result = run()
@@ -36,16 +39,17 @@ def compare(step, describe, ours, peers):
             print(f"| {step} | {name} | | | skipped: {error.name} is not installed |")
             continue
         times = []
-        for _ in range(3):
+        for _ in range(3 if our_seconds is None else PEER_RUNS):
             start = time.process_time()
             run()
             times.append(time.process_time() - start)
         seconds = min(times)
         our_seconds = our_seconds or seconds
-        ratio = seconds / our_seconds
+        ratio = ratios[name] = seconds / our_seconds
         print(
             f"| {step} | {name} | {seconds:.3f} | {ratio:.1f}× | {describe(result)} |", flush=True
         )
+    return ratios
 
 
 def vtk_image(array, spacing):
@@ -75,7 +79,7 @@ def label_to_surface(mask, box):
         smoother.Update()
         return smoother.GetOutput().GetNumberOfPolys()
 
-    compare(
+    return compare(
         "label to surface",
         "{:,} faces".format,
         lambda: len(mask_surface(mask, SETTINGS).faces),
@@ -98,7 +102,7 @@ def closest_points(surface):
 
         return Trimesh(surface.vertices, surface.faces, process=False).nearest.on_surface(points)[1]
 
-    compare(
+    return compare(
         f"10,000 closest points, {len(surface.faces):,} faces",
         lambda distances: f"mean {distances.mean():.4f} mm",
         lambda: SurfaceIndex(surface).closest(points).distances,
@@ -133,7 +137,7 @@ def rasterising(surface, mask, box):
         image.Update()
         return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars())
 
-    compare(
+    return compare(
         f"rasterise {len(surface.faces):,} faces",
         lambda voxels: f"{np.count_nonzero(voxels):,} voxels",
         lambda: rasterise({1: surface}, mask).array,
@@ -170,7 +174,7 @@ def surface_distances(mask, box):
             pooled.append(abs(sitk.GetArrayViewFromImage(field)[border]))
         return np.concatenate(pooled).mean()
 
-    compare(
+    return compare(
         "surface distances, 1.3 mm shift",
         "mean {:.2f} mm by its own definition".format,
         lambda: border_distances(mask.array, moved, mask.affine).mean(),
@@ -178,20 +182,21 @@ def surface_distances(mask, box):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    labels = read_labels(parser.parse_args().data / "oai-labels" / "labels-01a.nii.gz")
+def steps(data):
+    """By step, each peer's time over ours."""
+    labels = read_labels(data / "oai-labels" / "labels-01a.nii.gz")
     mask = Volume(labels.array == 1, affine(np.diag(labels.spacing)))
     box = bounding_box(mask.array, margin=5)
     surface = mask_surface(mask, SETTINGS)
-    print("| step | tool | CPU s | against ours | result |\n|---|---|---|---|---|")
-    label_to_surface(mask, box)
-    closest_points(surface)
-    rasterising(surface, mask, box)
-    rasterising(remesh(surface, 2.3), mask, box)
-    surface_distances(mask, box)
+    heading("step", "tool", "CPU s", "against ours", "result")
+    return {
+        "label to surface": label_to_surface(mask, box),
+        "closest points": closest_points(surface),
+        "rasterising": rasterising(surface, mask, box),
+        "rasterising few faces": rasterising(remesh(surface, 2.3), mask, box),
+        "distances": surface_distances(mask, box),
+    }
 
 
 if __name__ == "__main__":
-    main()
+    steps(arguments(__doc__).data)

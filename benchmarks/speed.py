@@ -1,111 +1,187 @@
-"""Wall-clock time of segmenting and training, beside kneeseg on the same cores (Linux).
+"""Every speed target beside its measured figure, in one run of about eight minutes (Linux).
 
-The large scan is a T1 knee resampled to 104 × 400 × 400, so that kneeseg sees the contrast that it
-was trained on. kneeseg runs in the Python named by KNEESEG_PYTHON, if set, and labels bones only.
+Scans are the T1 knees resampled to 104 × 400 × 400, so that kneeseg sees the contrast that it was
+trained on; it labels bones only. KNEESEG_PYTHON and PYMSKT_PYTHON name the Pythons of those two
+peers, and geometry.py and correspondence.py say what theirs need. A missing peer is skipped.
 """
 
 import json
 import os
+import shutil
 import subprocess
-import sys
 import tempfile
-import time
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
 from real_scans import arguments, heading, row, t1_cases
-from scipy import ndimage
+from timing import USUAL, command, one_core, python, resized, seconds
 
 import napari_kneeasm as ka
 from napari_kneeasm.geometry.transforms import affine
 
-BATCH = 12
+FEW, MANY = 4, 40
+TRAINED_ON = 20, 40  # From 20 cases on, the number of samples kept stays the same.
 
 
-def resized(volume, shape, order):
-    zoom = np.array(shape) / volume.shape
-    array = ndimage.zoom(volume.array, zoom, order=order, grid_mode=True, mode="nearest")
-    return ka.Volume(array, volume.affine @ affine(np.diag(1 / zoom), (1 / zoom - 1) / 2))
+class Bench:
+    """Each part prints its table, and yields (figure, value, "≥" or "≤" or None, target)."""
+
+    def __init__(self, data, folder):
+        self.data, self.folder, self.cases = data, folder, t1_cases(data)
+        self.scans, self.scan = folder / "scans", folder / "scans" / "image-0.mhd"
+        self.theirs = dict.fromkeys(["train", "segment", "segment on one core"], np.nan)
+        for number, case in enumerate(self.cases):
+            image, labels = case.read_pair()
+            image = resized(image.with_array(image.array.astype(np.int16)), USUAL)
+            ka.write_volume(image, self.scans / f"image-{number}.mhd")
+            ka.write_volume(resized(labels, USUAL, True), self.scans / f"labels-{number}.mhd")
+        for number in range(len(self.cases), max(MANY, *TRAINED_ON)):
+            for role in ("image", "labels"):  # The copy of a header names the same voxels.
+                source = self.scans / f"{role}-{number % len(self.cases)}.mhd"
+                shutil.copy(source, self.scans / f"{role}-{number}.mhd")
+        ka.segment(self.scan)  # Compiled and cached from here on.
+
+    def output(self):
+        return tempfile.mkdtemp(dir=self.folder)
+
+    def on_first(self, count, name):
+        """What a command takes on the first `count` scans."""
+        cases = ",".join(map(str, range(count)))
+        return command(name, self.scans, "--cases", cases, "-o", self.output())
+
+    def kneeseg(self):
+        if "KNEESEG_PYTHON" not in os.environ:
+            return
+        folder = self.folder / "peer"
+        ka.write_volume(ka.read_volume(self.scan), folder / "large.mhd")
+        for case in self.cases:
+            # Below 32 slices, kneeseg takes a cruder fallback. It expects knees of one side.
+            for role, volume in zip(("image", "labels"), case.read_pair(), strict=True):
+                volume = volume.with_array(volume.array[:: -1 if case.id in ("04", "08") else 1])
+                doubled = resized(volume, np.multiply(volume.shape, (2, 1, 1)), role == "labels")
+                ka.write_volume(doubled, folder / f"{role}-{case.id}.mhd")
+        heading("kneeseg", "seconds, or GB")
+        line = [os.environ["KNEESEG_PYTHON"], Path(__file__).with_name("kneeseg_peer.py"), folder]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as peer:
+            for figure in (json.loads(text) for text in peer.stdout if text.startswith("{")):
+                self.theirs |= figure
+                row(*figure.popitem())
+        yield from ()
+
+    def batch(self):
+        heading("kneeasm segment, start-up included", "seconds", "processor s", "peak GB")
+
+        def batch(count, cores):
+            usage = self.on_first(count, "segment")
+            row(f"{count} scans on {cores}", *usage)
+            return usage
+
+        few, many = (batch(n, f"{len(os.sched_getaffinity(0))} cores") for n in (FEW, MANY))
+        with one_core():
+            alone = batch(MANY, "one core")
+        copy = self.folder / "copy.mhd"
+        plumbing = seconds(lambda: ka.write_volume(ka.read_volume(self.scan), copy))
+        row("reading and writing one volume, and nothing else", plumbing, "", "")
+        each, single = many.seconds / MANY, self.theirs["segment on one core"]
+        yield "a scan in a batch: times faster than kneeseg on one core", single / each, "≥", 100
+        yield "the same, both on all cores", self.theirs["segment"] / each, None, None
+        yield "the same, both on one core", single * MANY / alone.seconds, None, None
+        yield "its seconds", each, "≤", 1
+        yield "times slower than reading and writing", each / plumbing, None, None
+        yield "its peak GB, on one core", alone.gigabytes, "≤", 1
+        yield "its peak GB, on all cores", many.gigabytes, "≤", 1
+        yield "a cohort: all cores against one", alone.seconds / many.seconds, "≥", 1.7
+        yield f"memory for {MANY} scans over {FEW}", many.gigabytes / few.gigabytes, "≤", 1.1
+        yield "core-hours for 50,000 scans", 50_000 * alone.seconds / MANY / 3600, None, None
+
+    def training(self):
+        heading("training", "seconds", "processor s", "peak GB")
+        ka.train(self.cases[:1], learning_steps=1)
+        ours = seconds(lambda: ka.train(self.cases), 1)
+        row("the 7 T1 knees, in a running process", ours, "", "")
+        peaks = []
+        for count in TRAINED_ON:
+            usage = self.on_first(count, "train")
+            row(f"kneeasm train, {count} scans", *usage)
+            peaks.append(usage.gigabytes)
+        images = np.ptp(TRAINED_ON) * np.prod(USUAL) * 2 / 1e9
+        yield "training: times faster than kneeseg", self.theirs["train"] / ours, None, None
+        yield "training: added memory over added images", (peaks[1] - peaks[0]) / images, "≤", 0.5
+
+    def start(self):
+        heading("one scan", "seconds", "processor s", "peak GB")
+        scan = ka.read_volume(self.scan)
+        # No two in a row are wrong alike, so that remembering the last one does not help.
+        turns = [np.eye(3)[order] * [s, s, 1] for order in ([1, 2, 0], [2, 0, 1]) for s in (1, -1)]
+        wrong = (ka.Volume(scan.array, affine(turn) @ scan.affine) for turn in turns)
+        for name, call in {
+            "read to written, warm": lambda: ka.segment_cohort(self.scan, self.output()),
+            "in memory, true header": lambda: ka.segment(scan),
+            "in memory, wrong header": lambda: ka.segment(next(wrong)),
+        }.items():
+            row(name, seconds(call), "", "")
+
+        def cold(**environment):
+            return command("segment", self.scan, "-o", self.output(), **environment)
+
+        for name, process, repeats, target in (
+            ("importing the package", lambda: python("-c", "import napari_kneeasm"), 3, 0.5),
+            ("kneeasm --help", lambda: command("--help"), 3, 0.5),
+            ("one scan from a cold process", cold, 3, 3),
+            ("the very first run, compiling", lambda: cold(NUMBA_CACHE_DIR=self.output()), 1, 20),
+        ):
+            usage = sorted(process() for _ in range(repeats))[repeats // 2]
+            row(name, *usage)
+            yield f"{name}, seconds", usage.seconds, "≤", target
+
+    def correspondence(self):
+        from correspondence import TARGETS, femurs
+
+        times = femurs(self.data / "femurs-whole", ["kernel"], TARGETS[:3])
+        ratio = times["nricp_amberg"] / times["kernel"]
+        yield "correspondence: times faster than nricp_amberg", ratio, "≥", 20
+
+    def geometry(self):
+        from geometry import steps
+
+        ratios = steps(self.data)
+        for step, peer, target in (
+            ("rasterising", "VTK stencil", 10),
+            ("rasterising few faces", "VTK stencil", 10),
+            ("label to surface", "Gaussian + scikit-image", 1),
+        ):
+            yield f"{step}: times faster than {peer}", ratios[step].get(peer, np.nan), "≥", target
+        peers = (ratio for name, ratio in ratios["distances"].items() if name != "ours")
+        yield "distances: times faster than the fastest peer", min(peers, default=np.nan), "≥", 5
+
+    def thickness(self):
+        from study import KNEES, thickness_beside_pymskt
+
+        ratio = np.nan
+        if peer := os.environ.get("PYMSKT_PYTHON"):
+            options = Namespace(data=self.data, work=self.folder, pymskt=peer)
+            ratio = thickness_beside_pymskt(options, KNEES[:1])[0]["ratio"]
+        yield "thickness: times faster than pymskt", ratio, "≥", 20
 
 
-def seconds(function, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+PARTS = "kneeseg", "batch", "training", "start", "correspondence", "geometry", "thickness"
 
 
-def command(*words, **environment):
-    """The seconds and peak GB of a whole process."""
-    start = time.perf_counter()
-    line = ["/usr/bin/time", "-f", "%M", sys.executable, "-m", "napari_kneeasm", *map(str, words)]
-    done = subprocess.run(
-        line, capture_output=True, text=True, check=True, env=os.environ | environment
-    )
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1e6
-
-
-def peer(folder, cases):
-    if "KNEESEG_PYTHON" not in os.environ:
-        return {"train": np.nan, "segment": np.nan, "GB": np.nan}
-    for case in cases:
-        # Below 32 slices, kneeseg takes a cruder fallback. It expects knees of one side.
-        for order, role, volume in zip((1, 0), ("image", "labels"), case.read_pair(), strict=True):
-            volume = volume.with_array(volume.array[:: -1 if case.id in ("04", "08") else 1])
-            doubled = resized(volume, np.multiply(volume.shape, (2, 1, 1)), order)
-            ka.write_volume(doubled, folder / f"{role}-{case.id}.mhd")
-    line = [os.environ["KNEESEG_PYTHON"], Path(__file__).with_name("kneeseg_peer.py"), folder]
-    output = subprocess.run(line, capture_output=True, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
-
-
-def main(folder, data):
-    cases, scan = t1_cases(data), folder / "large.mhd"
-    large = resized(cases[0].read_image(), (104, 400, 400), 1)
-    large = large.with_array(large.array.astype(np.int16))
-    ka.write_volume(large, scan)
-    (folder / "batch").mkdir()
-    for number in range(BATCH):
-        ka.write_volume(large, folder / "batch" / f"image-{number}.mhd")
-    theirs, outputs = peer(folder, cases), (folder / f"out-{n}" for n in range(1000))
-    # No two in a row are wrong alike, so that remembering the last one does not help.
-    turns = [
-        np.eye(3)[order] * signs for order in ([1, 2, 0], [2, 0, 1]) for signs in (1, [-1, -1, 1])
-    ]
-    wrong = iter([ka.Volume(large.array, affine(turn) @ large.affine) for turn in turns])
-
-    def report(job, ours, against="segment", memory=""):
-        row(job, ours, f"{theirs[against] / ours:.0f}×" if against else "", memory)
-
-    heading(f"on {len(os.sched_getaffinity(0))} cores", "seconds", "faster than kneeseg", "peak GB")
-    row("kneeseg: one scan, read to written", theirs["segment"], "", theirs["GB"])
-    row("kneeseg: training on 7 knees", theirs["train"], "", "")
-    ka.segment(large)
-    report("one scan, read to written", seconds(lambda: ka.segment_cohort(scan, next(outputs)), 5))
-    report(
-        "per scan in a batch",
-        seconds(lambda: ka.segment_cohort(folder / "batch", next(outputs)), 1) / BATCH,
-    )
-    report(
-        "reading and writing alone",
-        seconds(lambda: ka.write_volume(ka.read_volume(scan), folder / "copy.mhd")),
-        "",
-    )
-    report("in memory, true header", seconds(lambda: ka.segment(large)), "")
-    report("in memory, wrong header", seconds(lambda: ka.segment(next(wrong))), "")
-    cold, memory = command("segment", scan, "-o", next(outputs))
-    report("one scan, new process", cold, memory=memory)
-    first, memory = command(
-        "segment", scan, "-o", next(outputs), NUMBA_CACHE_DIR=str(folder / "nb")
-    )
-    report("very first run, compiling", first, "", memory)
-    report("--help", command("--help")[0], "")
-    ka.train(cases[:1], learning_steps=1)
-    report("training on 7 knees", seconds(lambda: ka.train(cases), 1), "train")
+def main(options, folder):
+    bench = Bench(options.data, folder)
+    figures = [each for part in PARTS if part in options.only for each in getattr(bench, part)()]
+    heading("figure", "measured", "target", "met")
+    for name, value, sign, target in figures:
+        if np.isnan(value):
+            row(name, "its peer was skipped", "", "")
+        elif sign:
+            met = value >= target if sign == "≥" else value <= target
+            row(name, f"{value:.3g}", f"{sign} {target}", "yes" if met else "NO")
+        else:
+            row(name, f"{value:.3g}", "", "")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), arguments(__doc__).data)
+        main(arguments(__doc__, PARTS), Path(scratch))

@@ -1,0 +1,138 @@
+"""How long each action of the widgets takes, and the longest that it stalls napari's window.
+
+A stall is the gap between two ticks of a 5 ms timer on the GUI thread. It includes drawing, which
+under xvfb-run is done in software. Actions run once each, in order, in a new process, so that
+first imports count.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication, QFileDialog
+from real_scans import heading, row
+
+PLUGIN = "napari-kneeasm"
+
+
+class Watch:
+    def __init__(self):
+        self.timer = QTimer(interval=5)
+        self.timer.timeout.connect(self._tick)
+        self.panels, self.worst = [], 0.0
+
+    def __call__(self, name, action):
+        """Do `action`, wait until its panel is idle and all is drawn, and print a row."""
+        self._ticks, self._quiet, self._loop = [], 0, QEventLoop()
+        self._tick()
+        self.timer.start()
+        result = action()
+        self._quiet = 0
+        self._loop.exec()
+        self.timer.stop()
+        times = np.array(self._ticks)
+        stall, processor = np.diff(times, axis=0).max(axis=0)
+        row(name, f"{times[-4, 0] - times[0, 0]:.2f}", f"{stall:.2f}", f"{processor:.2f}")
+        self.worst = max(self.worst, stall)
+        return result
+
+    def _tick(self):
+        self._ticks.append((time.perf_counter(), time.process_time()))
+        self._quiet = 0 if any(each.progress.busy for each in self.panels) else self._quiet + 1
+        if self._quiet > 3:
+            self._loop.quit()
+
+
+def actions(options):
+    viewer, watch = napari.Viewer(), Watch()
+    QApplication.processEvents()
+    heading(f"in napari, {options.size} inputs", "seconds", "longest stall", "its processor time")
+    dock = watch(
+        "open the dock", lambda: viewer.window.add_plugin_dock_widget(PLUGIN, "All stages")[1]
+    )
+    import sized_inputs
+
+    given = options.data, options.work, options.size
+    scan_path, labels_path = sized_inputs.knee(*given)
+    mesh_path, (scans, results) = sized_inputs.femur(*given), sized_inputs.results(*given)
+    few = sized_inputs.shapes(options.data, options.work, "small")
+    QFileDialog.getExistingDirectory = lambda *_: tempfile.mkdtemp(dir=options.work)
+
+    def unfold(title):
+        (kind,) = (each for each in dock.folds if each.title == title)
+        watch(f"unfold {title}", lambda: dock.go_to(kind))
+        watch.panels = [dock.panels[kind]]
+        return dock.panels[kind]
+
+    def press(name, button):
+        assert button.enabled, button.tooltip
+        watch(name, button.native.click)
+        message = watch.panels[0].message
+        if "color" in message.native.styleSheet() and message.value:
+            row(f"  it warns: {message.value.splitlines()[0]}", "", "", "")
+
+    def opened(name, path):
+        return watch(f"open {name}", lambda: viewer.open(path, plugin=PLUGIN))[0]
+
+    def keep(*layers):
+        viewer.layers.selection = set(viewer.layers) - set(layers)
+        viewer.layers.remove_selected()
+
+    watch("napari alone: its first image", lambda: viewer.add_image(np.eye(400)))
+    keep()
+    scan = opened("a scan", scan_path)
+    panel = unfold("Segment")
+    press("segment", panel.start)
+    press("segment again", panel.start)
+    watch("next slice", lambda: viewer.dims.set_current_step(0, viewer.dims.current_step[0] + 1))
+    press("save the results", panel.save)
+    labels = opened("labels", labels_path)
+    panel = unfold("Evaluate")
+    panel.result.box.value = viewer.layers[f"segmentation {options.size}"]
+    press("evaluate", panel.start)
+    keep(scan, labels)
+    panel = unfold("Label to surface")
+    press("make surfaces", panel.start)
+    press("make labels", panel.back)
+    keep(scan, labels)
+    press("measure", unfold("Measure").start)
+    keep(scan)
+    panel = unfold("Play back a search")
+    press("play back", panel.start)
+    watch("next iteration", lambda: viewer.dims.set_current_step(0, 1))
+    press("close the playback", panel.finish)
+    keep()
+    opened("a mesh", mesh_path)
+    press("complete it", unfold("Complete a bone").start)
+    keep()
+    panel = unfold("Shape modes")
+    watch("show a mode", lambda: setattr(panel.sliders[0], "value", 2))
+    watch("move its slider", lambda: setattr(panel.sliders[0], "value", -2))
+    press("show the zones", unfold("Zones and landmarks").start)
+    panel = unfold("Correspondence")
+    panel.cohort.path.value = str(few)
+    press("warp 5 meshes", panel.start)
+    press("statistics of 5 meshes", unfold("Shape statistics").start)
+    press("train on 5 meshes", unfold("Train a model").start)
+    unfold("Sweep settings")
+    panel = unfold("Review")
+    panel.results.value, panel.scans.value = str(results), str(scans)
+    press(f"review {sized_inputs.RESULTS[options.size]:,} results", panel.start)
+    press("accept, and next", panel.accept)
+    viewer.close()
+    return watch.worst
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--size", choices=("small", "usual", "large"), default="usual")
+    parser.add_argument("--work", type=Path, help="keep the inputs here")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        options.work = options.work or Path(scratch)
+        print(f"\nThe longest stall was {actions(options):.2f} s.")
