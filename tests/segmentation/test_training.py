@@ -108,9 +108,13 @@ def test_the_starter_is_small_credited_and_from_simulation():
     assert not model.follows_labels
 
 
-def test_six_real_knees_segment_the_seventh(real_data):
+def test_six_real_knees_segment_the_seventh(real_data, tmp_path):
     *others, last = ka.read_cohort(real_data / "t1-cohort", cases="01,02,04,05,06,08,10")[::-1]
-    found = ka.segment(last.image, ka.train(others))
+    model = ka.train(others)
+    model.save(tmp_path / "own.kneeasm")
+    saved = ka.load_model(tmp_path / "own.kneeasm")
+    np.testing.assert_equal(saved.appearance.tracer.layers, model.appearance.tracer.layers)
+    found = ka.segment(last.image, saved)
     scores = ka.evaluate(found.labels, last.labels, labelled_rows=True).set_index("structure").dice
-    assert scores.femur > 0.965
-    assert scores.tibia > 0.95
+    assert scores.femur > 0.975
+    assert scores.tibia > 0.965

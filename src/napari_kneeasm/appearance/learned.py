@@ -16,11 +16,13 @@ class LearnedAppearance:
     """Networks, and the (N, C) place code of each of the model's vertices.
 
     `habit` is the head that real labels have retrained, which then answers for every boundary.
+    `tracer` has learned how those labels follow the pixels of thick slices.
     """
 
     networks: Sequence[Network]
     places: np.ndarray
     habit: str | None = None
+    tracer: Network | None = None
 
     @property
     def levels(self) -> int:

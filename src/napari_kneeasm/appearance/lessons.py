@@ -109,20 +109,20 @@ class Course:
 
         A source is a lesson per level.
         """
-        batches = list(map(_batches, zip(*sources, strict=True), self._rngs))
+        streams = list(map(batches, zip(*sources, strict=True), self._rngs))
         first = self._trainers[0]
-        with ThreadPoolExecutor(len(batches)) as pool:
+        with ThreadPoolExecutor(len(streams)) as pool:
             while first.done < share * first.steps:
                 with threadpool_limits(1, "blas"):
                     losses = list(
                         pool.map(
-                            lambda t, b: t.learn(b, _STEPS_PER_REPORT), self._trainers, batches
+                            lambda t, b: t.learn(b, _STEPS_PER_REPORT), self._trainers, streams
                         )
                     )
                 yield Step("Learning the boundary", first.done, first.steps, losses)
 
 
-def _batches(
+def batches(
     sources: Sequence[Lesson], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     while True:

@@ -97,6 +97,13 @@ def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
     return np.vstack(codes).astype(np.float32)
 
 
+def relative(values: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Intensities over each patch's mean, so that gain and bias drop out."""
+    scaled = values * (9 / (patches.mean(axis=1, keepdims=True) + np.float32(0.005)))
+    # The root opens up the dark end.
+    return np.sqrt(np.abs(scaled, out=scaled), out=scaled) - np.float32(2.8)
+
+
 def patches(
     scan: Scan, probes: Probes, level: Level, places: np.ndarray, tissues: np.ndarray
 ) -> np.ndarray:
@@ -114,11 +121,7 @@ def patches(
     within = unit(np.cross(probes.normals, across))
     frames = [probes.normals, np.linalg.det(probes.turn) * within, np.cross(within, probes.normals)]
     values = sample_around(image, probes.points, np.stack(frames, axis=1), level.stencil)
-    # Relative to the patch, so that gain and bias drop out; the root opens up the dark end.
-    gain = 9 / (values.mean(axis=1, keepdims=True) + np.float32(0.005))
-    values *= gain
-    levels = np.nan_to_num(np.sqrt(np.minimum(tissues * gain, 50)) - np.float32(2.8))
-    values = np.sqrt(np.abs(values, out=values), out=values) - np.float32(2.8)
+    levels = np.nan_to_num(relative(tissues, values).clip(max=4.27))
 
     thickness, pixel = image.spacing[thick] / 3, np.delete(image.spacing, thick).mean()
     phase = 2 * np.pi * sign * image.to_index(probes.points)[:, thick]
@@ -130,5 +133,11 @@ def patches(
         thickness * np.cos(phase),
         thickness * np.sin(phase),
     ]
-    parts = [values, fixed, np.column_stack(varying), places[probes.vertices], levels]
+    parts = [
+        relative(values, values),
+        fixed,
+        np.column_stack(varying),
+        places[probes.vertices],
+        levels,
+    ]
     return np.hstack(parts, dtype="f4")

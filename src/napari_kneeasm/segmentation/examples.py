@@ -14,6 +14,7 @@ from napari_kneeasm.appearance.learned import LearnedAppearance
 from napari_kneeasm.appearance.lessons import Lesson, lessons
 from napari_kneeasm.appearance.patches import place_codes
 from napari_kneeasm.appearance.profiles import ProfileAppearance, Sampled, grey_profiles, steps_of
+from napari_kneeasm.appearance.tracing import has_thick_slices
 from napari_kneeasm.correspondence.cohort import case_bones, label_bones
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
@@ -52,6 +53,7 @@ class Example:
         centre: Of its field of view.
         lessons: For the network, per level.
         profiles: Of `bone`, and of `cartilage` if that is labelled.
+        thick: Whether its image has thick slices.
         sampling: The settings that its image was sampled with.
     """
 
@@ -63,6 +65,7 @@ class Example:
     centre: np.ndarray
     lessons: list[Lesson] | None = None
     profiles: Mapping[str, Sampled] = field(default_factory=dict)
+    thick: bool = False
     sampling: Hashable = None
 
 
@@ -74,6 +77,7 @@ class Memory:
     templates: dict[Hashable, Mapping[str, Surface]] = field(default_factory=dict)
     examples: dict[Case, dict[str, Example]] = field(default_factory=dict)
     shapes: dict[Hashable, tuple[ShapeModel, CartilageModel | None]] = field(default_factory=dict)
+    rehearsals: dict[int, list[Lesson]] = field(default_factory=dict)
     appearances: dict[Hashable, LearnedAppearance | ProfileAppearance] = field(default_factory=dict)
 
 
@@ -147,7 +151,7 @@ def _study(
         "thickness": example.thickness[surface.vertices],
     }
     taught = lessons(scan, surface, truths, place_codes(template.bones), rng)
-    return replace(example, lessons=taught)
+    return replace(example, lessons=taught, thick=has_thick_slices(scan.volume))
 
 
 def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume | None) -> Example:

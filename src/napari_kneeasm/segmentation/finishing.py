@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Scan
+from napari_kneeasm.appearance.learned import LearnedAppearance
+from napari_kneeasm.appearance.tracing import retraced
 from napari_kneeasm.geometry.rasterising import surfaces_to_labels
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.volume import Volume
@@ -53,6 +55,9 @@ def finished(
             for name, b in separated(_bones(fit, vertices)).items()
         }
     labels = surfaces_to_labels(surfaces, search.scan.volume)
+    cost = model.appearance
+    if isinstance(cost, LearnedAppearance) and cost.tracer and settings.refinements:
+        labels = retraced(labels, search.scan, bones, cost.tracer, cost.places)
     if (labels.contains(vertices) & ~values["seen"]).any():
         _clear_padding(labels, search.scan)
     if estimated:

@@ -127,6 +127,9 @@ def _packed(model: KneeModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         parts["network"] = {"depths": depths, "habit": appearance.habit}
         for level, network in enumerate(appearance.networks):
             arrays |= {f"network.{level}.{i}": layer for i, layer in enumerate(network.layers)}
+        if appearance.tracer:
+            parts["tracer"] = {"depth": len(appearance.tracer.layers)}
+            arrays |= {f"tracer.{i}": layer for i, layer in enumerate(appearance.tracer.layers)}
     elif appearance:
         parts["profiles"], own = appearance.packed()
         arrays |= {f"profiles.{name}": each for name, each in own.items()}
@@ -172,8 +175,11 @@ def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
         ]
         if manifest["format_version"] == 1:
             networks[-1] = networks[-1].ignoring(TISSUE_LEVELS)
+        tracer = None
+        if "tracer" in parts:
+            tracer = Network([arrays[f"tracer.{i}"] for i in range(parts["tracer"]["depth"])])
         appearance = LearnedAppearance(
-            networks, place_codes(shape.bones), parts["network"]["habit"]
+            networks, place_codes(shape.bones), parts["network"]["habit"], tracer
         )
     elif "profiles" in parts:
         own = {name.removeprefix("profiles."): each for name, each in arrays.items()}

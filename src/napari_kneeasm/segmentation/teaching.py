@@ -14,7 +14,7 @@ from napari_kneeasm.appearance.patches import LEVELS, place_codes
 from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
-from napari_kneeasm.segmentation.examples import Example
+from napari_kneeasm.segmentation.examples import Example, Memory, recalled
 from napari_kneeasm.segmentation.knee import Knee
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.practice import practice
@@ -29,8 +29,6 @@ _STEPS_PER_KNEE, _KNEES_AT_ONCE = 400, 20
 _SCRATCH_RATE, _ADAPTING_RATE = 2e-3, 7e-4
 _CROPS = 28
 _BOUNDARIES = ("cortex", "marrow")
-# The last simulated lessons mixed into adaptation: the same for every fold of an experiment.
-_rehearsals: dict[tuple[KneeModel, int], list[Lesson]] = {}
 
 
 def from_simulation(
@@ -59,6 +57,7 @@ def from_images(
     examples: Sequence[Example],
     settings: TrainingSettings,
     executor: Executor | None,
+    memory: Memory,
 ) -> Steps[tuple[list[Network], str]]:
     """`networks` retrained on real lessons, and the head that now follows their labels.
 
@@ -69,17 +68,16 @@ def from_images(
     for lesson, level in zip(real, LEVELS, strict=True):
         others = [name != habit and name in _BOUNDARIES for name in level.answers]
         lesson.targets[:, others] = UNKNOWN
-    starter = load_model()
-    if (key := (starter, settings.seed)) not in _rehearsals:
-        draw = np.random.default_rng(settings.seed)
+    if settings.seed not in memory.rehearsals:
+        starter, draw = load_model(), np.random.default_rng(settings.seed)
         knees = {number: drawn_knee(starter, draw) for number in range(2)}
-        lessons = yield from _simulated(knees, starter.shape, 12, 1.3, settings, executor)
-        _rehearsals.clear()
-        _rehearsals[key] = lessons
+        memory.rehearsals[settings.seed] = yield from _simulated(
+            knees, starter.shape, 12, 1.3, settings, executor
+        )
     own_steps = settings.learning_steps if settings.base == "starter" else 0
     rng = np.random.default_rng(settings.seed)
     course = Course(networks, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
-    yield from course.teach([real, _rehearsals[key]])
+    yield from course.teach([real, recalled(memory.rehearsals, settings.seed)])
     return course.networks, habit
 
 

@@ -33,6 +33,7 @@ from napari_kneeasm.segmentation.examples import (
 from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.teaching import from_images, from_simulation
+from napari_kneeasm.segmentation.tracer import tracer_for
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.settings.presets import with_preset
 from napari_kneeasm.settings.search import SearchSettings
@@ -96,7 +97,9 @@ def train(
     simulating = settings.cost == "network" and settings.base == "scratch"
     taught = tuple(cases), settings if simulating else settings.changed(variance_kept=0)
     if taught not in memory.appearances:
-        memory.appearances[taught] = yield from _appearance(model, examples, template, executor)
+        memory.appearances[taught] = yield from _appearance(
+            model, cases, examples, template, executor, memory
+        )
     appearance = recalled(memory.appearances, taught)
     return replace(model, appearance=appearance, mean_pose=_mean_pose(shape, examples, template))
 
@@ -201,13 +204,14 @@ def _adapted(
 
 def _appearance(
     model: KneeModel,
+    cases: Sequence[Case],
     examples: Sequence[Example],
     template: Mapping[str, Surface],
     executor: Executor | None,
+    memory: Memory,
 ) -> Steps[LearnedAppearance | ProfileAppearance]:
-    settings = model.training
+    settings, rows = model.training, ShapeModel.rigid(template).rows(model.shape.bones)
     if settings.cost == "profiles":
-        rows = ShapeModel.rigid(template).rows(model.shape.bones)
 
         def learned(part: str) -> ProfileAppearance:
             sampled = [each.profiles[part] for each in examples if part in each.profiles]
@@ -222,8 +226,11 @@ def _appearance(
     else:
         networks = yield from from_simulation(model, examples, executor)
     if any(each.lessons for each in examples):
-        networks, habit = yield from from_images(networks, examples, settings, executor)
-    return LearnedAppearance(networks, place_codes(model.shape.bones), habit)
+        networks, habit = yield from from_images(networks, examples, settings, executor, memory)
+    cost = LearnedAppearance(networks, place_codes(model.shape.bones), habit)
+    seen = {case: e.seen[rows] for case, e in zip(cases, examples, strict=True) if e.thick}
+    tracer = yield from tracer_for(replace(model, appearance=cost), seen, executor)
+    return replace(cost, tracer=tracer)
 
 
 def _provenance(
