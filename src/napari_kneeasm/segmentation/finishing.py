@@ -15,7 +15,7 @@ from napari_kneeasm.segmentation.cartilage import with_cartilage
 from napari_kneeasm.segmentation.confidence import judge, unclear_cartilage, vertex_confidence
 from napari_kneeasm.segmentation.contact import separated
 from napari_kneeasm.segmentation.model import KneeModel
-from napari_kneeasm.segmentation.refine import cartilage_thickness, refinements
+from napari_kneeasm.segmentation.refine import Refined, cartilage_thickness, refinements
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.segmentation.start import Start, is_upright
@@ -32,34 +32,24 @@ def finished(
         refinements(search, fit, joined(list(fit.surfaces.values()))), 1
     ):
         yield Step("Refining", done, settings.refinements, _bones(fit, refined.surface.vertices))
+    boundary = "labels" if model.follows_labels else settings.boundary
     vertices = refined.surface.vertices
     values = {"seen": search.scan.shows(vertices), "confidence": vertex_confidence(search, refined)}
-    boundary = "labels" if model.follows_labels else settings.boundary
     # Cartilage lies on the cortex, also when bone is to end at the marrow.
-    if boundary == "marrow" and model.cartilage:
-        outward = replace(search, settings=settings.changed(boundary="cortex", refinements=1))
-        (refined,) = refinements(outward, fit, refined.surface)
+    cortex = _outward(search, fit, refined) if boundary == "marrow" and model.cartilage else refined
     estimated: tuple[str, ...] = ()
-    if thickness is None and model.cartilage and refined.evidence.thickness:
-        thickness = cartilage_thickness(
-            search, refined, refined.evidence.thickness, model.cartilage
-        )
-        estimated = unclear_cartilage(refined, refined.evidence.thickness, model)
+    if thickness is None and model.cartilage and (belief := cortex.evidence.thickness):
+        thickness = cartilage_thickness(search, cortex, belief, model.cartilage)
+        estimated = unclear_cartilage(cortex, belief, model)
     if thickness is not None:
         values["thickness"] = thickness
-    bones = separated(_bones(fit, refined.surface.vertices, **values))
+    bones = separated(_bones(fit, cortex.surface.vertices, **values))
     surfaces = with_cartilage(bones)
-    if boundary == "marrow":
-        surfaces |= {
-            name: bones[name].with_vertices(b.vertices)
-            for name, b in separated(_bones(fit, vertices)).items()
-        }
-    labels = surfaces_to_labels(surfaces, search.scan.volume)
-    cost = model.appearance
-    if isinstance(cost, LearnedAppearance) and cost.tracer and settings.refinements:
-        labels = retraced(labels, search.scan, bones, cost.tracer, cost.places)
-    if (labels.contains(vertices) & ~values["seen"]).any():
-        _clear_padding(labels, search.scan)
+    if cortex is not refined:
+        marrows = separated(_bones(fit, vertices))
+        bones = {name: bones[name].with_vertices(each.vertices) for name, each in marrows.items()}
+        surfaces |= bones
+    labels = _labels(search, surfaces, bones)
     if estimated:
         labels = replace(labels, header={**labels.header, "estimated": " ".join(estimated)})
     verdict = judge(start, fit, bones, estimated)
@@ -75,6 +65,21 @@ def finished(
         notes=verdict.notes,
         settings=settings,
     )
+
+
+def _outward(search: Search, fit: Fit, marrow: Refined) -> Refined:
+    settings = search.settings.changed(boundary="cortex", refinements=1)
+    return next(refinements(replace(search, settings=settings), fit, marrow.surface))
+
+
+def _labels(search: Search, surfaces: dict[str, Surface], bones: dict[str, Surface]) -> Volume:
+    scan, cost = search.scan, search.appearance
+    labels = surfaces_to_labels(surfaces, scan.volume)
+    if isinstance(cost, LearnedAppearance) and cost.tracer and search.settings.refinements:
+        labels = retraced(labels, scan, bones, cost.tracer, cost.places)
+    if any((labels.contains(b.vertices) & ~b.values["seen"]).any() for b in bones.values()):
+        _clear_padding(labels, scan)
+    return labels
 
 
 def _clear_padding(labels: Volume, scan: Scan) -> None:
