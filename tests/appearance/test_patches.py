@@ -50,3 +50,11 @@ def test_blank_padding_is_not_shown():
 def test_a_scan_in_metres_is_refused():
     with pytest.raises(InputError, match="check its spacing"):
         Scan(Volume(VOLUME.array, affine(0.001)))
+
+
+def test_fine_voxels_are_binned_but_the_grid_and_the_input_stay():
+    for spacing, shape in ((0.2, (40, 40, 40)), (0.5, (81, 81, 81))):
+        array = np.random.default_rng(0).uniform(5, 9, (81, 81, 81)).astype(np.float32)
+        scan = Scan(Volume(array, affine(spacing)))
+        assert (scan.volume.shape, scan.inverted.grid.shape) == (shape, array.shape)
+        assert array.min() >= 5

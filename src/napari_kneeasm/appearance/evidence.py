@@ -12,21 +12,29 @@ from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.sampling import binned
 from napari_kneeasm.geometry.volume import Volume
 
+_FINEST = 0.38  # mm
 _PADDING_CELL = 3.0  # mm; noise is never blank for this far.
 _LEAST_EXTENT, _MOST_EXTENT = 15, 1500  # mm
 
 
 class Scan:
-    """A scan's intensities from zero up, without NaN or stray bright voxels, at any coarseness."""
+    """A scan's intensities from zero up, without NaN or stray bright voxels, at any coarseness.
 
-    def __init__(self, volume: Volume) -> None:
-        extent = volume.spacing * volume.shape
+    Attributes:
+        volume: The intensities; voxels finer than any search reads are binned.
+        grid: The scan's own grid and header, without its voxels.
+    """
+
+    def __init__(self, volume: Volume, grid: Volume | None = None) -> None:
+        extent, given = volume.spacing * volume.shape, volume.array
         if min(volume.shape) < 2 or extent.min() < _LEAST_EXTENT or extent.max() > _MOST_EXTENT:
             size = " × ".join(f"{each:.3g}" for each in extent)
             raise InputError(
                 f"the scan measures {size} mm, which is no knee scan; check its spacing"
             )
-        array = np.array(volume.array, np.float32, order="C")
+        self.grid = grid or volume.with_array(np.broadcast_to(np.uint8(0), volume.shape))
+        volume = binned(volume, _FINEST)
+        array = np.array(volume.array) if np.may_share_memory(volume.array, given) else volume.array
         some = array.ravel()[:: array.size // 100_003 * 2 + 1]
         some = some[np.isfinite(some)]
         low, high = np.percentile(some, [0.1, 99.9]) if len(some) else (0, 0)
@@ -37,14 +45,18 @@ class Scan:
     def shows(self, points: np.ndarray) -> np.ndarray:
         """Which (M, 3) points lie in the field of view, and not in blank padding."""
         coarse = self.at(_PADDING_CELL)
-        return (_cells(coarse, points) > 0) & self.volume.contains(points)
+        return (_cells(coarse, points) > 0) & self.grid.contains(points)
 
     def is_padding(self, voxels: np.ndarray) -> np.ndarray:
-        """Which (M,) flat voxel numbers are blank, in or beside a blank region."""
-        coarse, result = self.at(_PADDING_CELL), self.volume.array.take(voxels) == 0
+        """Which (M,) flat voxel numbers of the grid are blank, in or beside a blank region."""
+        coarse, shape = self.at(_PADDING_CELL), self.grid.shape
         beside = coarse.with_array(ndimage.minimum_filter(coarse.array, 3) == 0)
-        indices = np.column_stack(np.unravel_index(voxels[result], self.volume.shape))
-        result[result] = _cells(beside, self.volume.to_world(indices))
+        blank = self.volume.array == 0
+        for axis, (own, fine) in enumerate(zip(blank.shape, shape, strict=True)):
+            blank = blank.take(np.arange(fine) * own // fine, axis) if own < fine else blank
+        result = blank.take(voxels)
+        indices = np.column_stack(np.unravel_index(voxels[result], shape))
+        result[result] = _cells(beside, self.grid.to_world(indices))
         return result
 
     @cached_property
@@ -55,7 +67,7 @@ class Scan:
 
     @cached_property
     def inverted(self) -> "Scan":
-        return Scan(self.volume.with_array(-self.volume.array))
+        return Scan(self.volume.with_array(-self.volume.array), self.grid)
 
     def at(self, size: float) -> Volume:
         """With voxels of about `size` mm, or as they are if they are larger."""

@@ -74,7 +74,7 @@ def _outward(search: Search, fit: Fit, marrow: Refined) -> Refined:
 
 def _labels(search: Search, surfaces: dict[str, Surface], bones: dict[str, Surface]) -> Volume:
     scan, cost = search.scan, search.appearance
-    labels = surfaces_to_labels(surfaces, scan.volume)
+    labels = surfaces_to_labels(surfaces, scan.grid)
     if isinstance(cost, LearnedAppearance) and cost.tracer and search.settings.refinements:
         labels = retraced(labels, scan, bones, cost.tracer, cost.places)
     if any((labels.contains(b.vertices) & ~b.values["seen"]).any() for b in bones.values()):
