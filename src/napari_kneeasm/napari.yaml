@@ -65,25 +65,25 @@ contributions:
       python_name: napari_kneeasm.plugin.menu:ViewPanel
     - id: napari-kneeasm.read
       title: Open scans, labels, meshes and points
-      python_name: napari_kneeasm.plugin.readers:get_reader
+      python_name: napari_kneeasm.plugin.menu:get_reader
     - id: napari-kneeasm.simulated_knee
       title: Simulated knee
-      python_name: napari_kneeasm.plugin.readers:simulated_knee
+      python_name: napari_kneeasm.plugin.menu:simulated_knee
     - id: napari-kneeasm.ski10_pair
       title: Simulated pair in SKI10's format
-      python_name: napari_kneeasm.plugin.readers:ski10_pair
+      python_name: napari_kneeasm.plugin.menu:ski10_pair
     - id: napari-kneeasm.write_labels
       title: Save labels in the scan's coordinates
-      python_name: napari_kneeasm.plugin.writers:write_labels_layer
+      python_name: napari_kneeasm.plugin.menu:write_labels_layer
     - id: napari-kneeasm.write_image
       title: Save image in the scan's coordinates
-      python_name: napari_kneeasm.plugin.writers:write_image_layer
+      python_name: napari_kneeasm.plugin.menu:write_image_layer
     - id: napari-kneeasm.write_surface
       title: Save surface in the scan's coordinates
-      python_name: napari_kneeasm.plugin.writers:write_surface_layer
+      python_name: napari_kneeasm.plugin.menu:write_surface_layer
     - id: napari-kneeasm.write_points
       title: Save points in the scan's coordinates
-      python_name: napari_kneeasm.plugin.writers:write_points_layer
+      python_name: napari_kneeasm.plugin.menu:write_points_layer
   widgets:
     - {command: napari-kneeasm.dock, display_name: All stages}
     - {command: napari-kneeasm.surfaces, display_name: Label to surface}

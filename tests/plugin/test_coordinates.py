@@ -73,13 +73,6 @@ def test_a_view_shows_its_plane_upright_however_the_layer_lies(plane):
             assert np.allclose(np.cross(toward, down), right)
 
 
-def test_vectors_end_where_their_points_do():
-    frame = Frame.upright(scan(tilt=20))
-    starts, vectors = np.random.default_rng(0).normal(size=(2, 5, 3))
-    data = frame.layer_vectors(starts, vectors)
-    assert np.allclose(data.sum(axis=1), frame.layer_points(starts + vectors))
-
-
 def test_trimming_ends_a_surface_on_the_outer_voxels():
     volume = scan(tilt=20)
     frame = Frame.upright(volume)

@@ -1,15 +1,13 @@
 """kneeasm demo"""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import napari_kneeasm as ka
-from napari_kneeasm.cli.options import Output, Overwrite, settings_options
+from napari_kneeasm.cli.options import Output, Overwrite, check_view, settings_options
 from napari_kneeasm.cli.terminal import SCORES, say, show_progress, show_table
-from napari_kneeasm.errors import InputError
 from napari_kneeasm.settings.simulation import SimulationSettings
 
 Options = settings_options(SimulationSettings)
@@ -29,8 +27,7 @@ def demo(
     """
     from napari_kneeasm.batch.demo import CAVEAT
 
-    if view and not find_spec("napari"):
-        raise InputError("--view needs napari: install the extra named gui")
+    check_view(view)
     made = show_progress(ka.demo.steps(output, overwrite=overwrite, **options.changes()))
     show_table(made.scores.to_dict("records"), "structure", *SCORES)
     say(CAVEAT)

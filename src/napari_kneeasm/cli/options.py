@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, make_dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -74,6 +75,12 @@ class _Given:
         given = {name: value for name, value in vars(self).items() if value is not None}
         file = given.pop("settings", None)
         return (read_changes(file, *self.kinds) if file else {}) | given
+
+
+def check_view(view: bool) -> None:
+    """Refuse `--view` before the work, if it would fail after it."""
+    if view and not find_spec("napari"):
+        raise InputError("--view needs napari: install the extra named gui")
 
 
 def settings_options(*kinds: type[Settings]) -> Any:

@@ -115,11 +115,6 @@ class Frame:
     def layer_points(self, points: ArrayLike) -> np.ndarray:
         return apply(self.to_viewer, points) / self.mesh_unit
 
-    def layer_vectors(self, starts: ArrayLike, vectors: ArrayLike) -> np.ndarray:
-        """(N, 3) starts and vectors in LPS mm as the (N, 2, 3) data of a Vectors layer."""
-        first = self.layer_points(starts)
-        return np.stack([first, self.layer_points(np.add(starts, vectors)) - first], axis=1)
-
     def layer_surface(self, surface: Surface, *, trim: bool = False) -> Surface:
         """`trim` cuts it at the outer voxels; an overhang would shift the slider off the slices."""
         shown = surface.transformed(affine(1 / self.mesh_unit) @ self.to_viewer)

@@ -1,4 +1,4 @@
-"""The widgets as napari.yaml names them. Their seconds of imports run off the GUI thread."""
+"""All that napari.yaml names. The seconds of their first imports pass off the GUI thread."""
 
 from importlib import import_module
 from typing import Any
@@ -6,13 +6,19 @@ from typing import Any
 import napari_kneeasm as ka
 from napari_kneeasm.plugin.waiting import off_thread
 
+_MODULES = "readers", "writers", "widgets.dock"
+
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    return getattr(off_thread(_loaded_dock), name)
+    return off_thread(_found, name)
 
 
-def _loaded_dock() -> Any:
-    ka.load_model()  # Widgets ask for the starter while they are built.
-    return import_module("napari_kneeasm.plugin.widgets.dock")
+def _found(name: str) -> Any:
+    for each in _MODULES:
+        if found := getattr(import_module(f"napari_kneeasm.plugin.{each}"), name, None):
+            if isinstance(found, type):
+                ka.load_model()  # Widgets ask for the starter while they are built.
+            return found
+    raise AttributeError(name)

@@ -5,7 +5,7 @@ from napari.components import ViewerModel
 
 from napari_kneeasm.plugin.coordinates import Frame
 
-PLAIN = ("towards", "down", "right")
+_PLAIN = (0, 1, 2), ("towards", "down", "right")
 
 
 class Viewpoint:
@@ -36,19 +36,16 @@ class Viewpoint:
         if viewer.dims.ndisplay == 2 and self._point is not None:
             _arrange(viewer, *self._in_2d)
             viewer.dims.point, self._point = self._point, None
-        elif viewer.dims.ndisplay == 3 and _arrangement(viewer) == self._in_2d != (
-            (0, 1, 2),
-            PLAIN,
-        ):
+        elif viewer.dims.ndisplay == 3 and _arrangement(viewer) == self._in_2d != _PLAIN:
             self._turn_camera(viewer)
 
     def _turn_camera(self, viewer: ViewerModel) -> None:
         order, orientation = _arrangement(viewer)
-        signs = np.where(np.equal(orientation, PLAIN), 1, -1)
+        signs = np.where(np.equal(orientation, _PLAIN[1]), 1, -1)
         toward, down, right = np.eye(3)[list(order)] * signs[:, None]
         if np.cross(toward, down) @ right > 0:  # No angle can unmirror a layer that is mirrored.
             self._point = viewer.dims.point
-            _arrange(viewer, (0, 1, 2), PLAIN)
+            _arrange(viewer, *_PLAIN)
             viewer.scene.camera.set_view_direction(tuple(-toward), tuple(-down))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from magicgui.widgets import Container, LineEdit, Widget
@@ -39,9 +39,12 @@ from napari_kneeasm.plugin.widgets.parts import (
 )
 from napari_kneeasm.segmentation.model import load_model
 from napari_kneeasm.settings.base import Point
+from napari_kneeasm.steps import Job, Step, Steps
 
 if TYPE_CHECKING:
     from napari_kneeasm.segmentation.model import KneeModel
+
+T = TypeVar("T")
 
 
 class Chooser(Container[Widget]):
@@ -242,6 +245,16 @@ class CohortChooser(Container[Widget]):
             return lambda: read_cohort(Path(path), numbering=numbering, role="labels")
         cases = self._open_cases(numbering)
         return lambda: cases
+
+    def steps(self, job: Job[..., T], *args: Any, **keywords: Any) -> Steps[T]:
+        """The steps of `job` on the cases, which are listed off the GUI thread."""
+        read = self.reader()
+
+        def steps() -> Steps[T]:
+            yield Step("Listing the cases")
+            return (yield from job.steps(read(), *args, **keywords))
+
+        return steps()
 
     def _open_labels(self) -> list[Labels]:
         return [x for x in self.scene.own_layers() if isinstance(x, Labels) and is_volume(x)]

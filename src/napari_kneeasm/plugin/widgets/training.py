@@ -1,12 +1,10 @@
 """Stage 3: a model from a cohort."""
 
-from collections.abc import Callable
 from functools import partial
 
 from magicgui.widgets import LineEdit, Widget
 
 from napari_kneeasm.completion.enlarging import add_partial
-from napari_kneeasm.io.cases import Case
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
@@ -25,9 +23,7 @@ from napari_kneeasm.plugin.widgets.worker import one_step
 from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.settings.completion import PartialSettings
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
-from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
-from napari_kneeasm.steps import Step, Steps
 from napari_kneeasm.training import train
 
 
@@ -81,7 +77,7 @@ class TrainingPanel(Panel):
 
     def _start(self) -> None:
         search = preset_settings(self.preset.value)[1]
-        steps = _train(self.cohort.reader(), self.form.settings(), search)
+        steps = self.cohort.steps(train, self.form.settings(), search=search)
         self.run(steps, partial(self._present, self.cohort.cohort_name))
 
     def _present(self, name: str, model: KneeModel) -> None:
@@ -96,10 +92,3 @@ class TrainingPanel(Panel):
         if path := ask_new_file(self, "Save the model", f"{self._name}.kneeasm"):
             saving = one_step("Saving", self.model.save, path)
             self.run(saving, lambda _: self.say(f"Saved as {path}."))
-
-
-def _train(
-    read: Callable[[], list[Case]], settings: TrainingSettings, search: SearchSettings
-) -> Steps[KneeModel]:
-    yield Step("Listing the cases")
-    return (yield from train.steps(read(), settings, search=search))
