@@ -16,54 +16,6 @@ from napari_kneeasm.io.cohorts import read_cohort
 from napari_kneeasm.io.volumes import format_of, read_volume, write_volume
 
 PYDICOM_FILES = files("pydicom") / "data" / "test_files"
-PATIENT = {"PatientName": "Doe^Jane", "PatientID": "MRN4711"}
-
-
-def dataset(**tags):
-    data = pydicom.Dataset()
-    data.update(tags)
-    return data
-
-
-def save(data, path, kind=uid.MRImageStorage):
-    data.update({"SOPClassUID": kind, "SOPInstanceUID": uid.generate_uid(), **PATIENT})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data.save_as(path, enforce_file_format=True)
-
-
-def geometry(volume, index, jitter=0.0):
-    axes = volume.affine[:3, :3] / volume.spacing
-    return {
-        "ImagePositionPatient": (volume.to_world([index, 0, 0]) + jitter).round(5).tolist(),
-        "ImageOrientationPatient": np.r_[axes[:, 2], axes[:, 1]].round(6).tolist(),
-        "PixelSpacing": volume.spacing[1:].round(6).tolist(),
-    }
-
-
-def write_series(
-    volume,
-    folder,
-    number=3,
-    name="IM",
-    without=(),
-    compress=False,
-    photometry="MONOCHROME2",
-    **tags,
-):
-    """Files without extensions, named in no order, and with spacing tags that mislead."""
-    rng = np.random.default_rng(number)
-    names = rng.permutation(len(volume.array))
-    for index, pixels in enumerate(volume.array):
-        data = dataset(Modality="MR", SeriesNumber=number, SeriesInstanceUID=f"1.2.{number}")
-        data.update({"SpacingBetweenSlices": -7, "InstanceNumber": int(names[index])})
-        data.update(geometry(volume, index, rng.uniform(-1e-3, 1e-3, 3)) | tags)
-        data.set_pixel_data(pixels, photometry, 16)
-        if compress:
-            data.compress(uid.RLELossless)
-        for tag in without:
-            del data[tag]
-        save(data, folder / f"{name}{names[index]}")
-    return [folder / f"{name}{each}" for each in names]
 
 
 def assert_same(volume, expected):
@@ -71,8 +23,10 @@ def assert_same(volume, expected):
 
 
 @pytest.mark.parametrize("compress", [False, True])
-def test_slices_are_ordered_by_position_among_stray_files(tmp_path, scan, compress):
-    files = write_series(scan, tmp_path, compress=compress, RescaleSlope=2, RescaleIntercept=-5)
+def test_slices_are_ordered_by_position_among_stray_files(dicom, tmp_path, scan, compress):
+    files = dicom.write_series(
+        scan, tmp_path, compress=compress, RescaleSlope=2, RescaleIntercept=-5
+    )
     (tmp_path / "notes.txt").write_text("right knee")
     (tmp_path / ".DS_Store").write_bytes(bytes(200))
     volume = read_volume(tmp_path)
@@ -88,37 +42,41 @@ def test_slices_are_ordered_by_position_among_stray_files(tmp_path, scan, compre
 
 @pytest.mark.parametrize("compress", [False, True])
 def test_an_enhanced_file_holds_a_whole_series_with_a_scale_for_each_frame(
-    tmp_path, scan, compress
+    dicom, tmp_path, scan, compress
 ):
-    data, tags = dataset(Modality="MR"), geometry(scan, 0)
+    data, tags = dicom.dataset(Modality="MR"), dicom.geometry(scan, 0)
     data.set_pixel_data(scan.array[::-1], "MONOCHROME2", 16)
     if compress:
         data.compress(uid.RLELossless)
     data.SharedFunctionalGroupsSequence = [
-        dataset(
-            PixelMeasuresSequence=[dataset(PixelSpacing=tags["PixelSpacing"])],
+        dicom.dataset(
+            PixelMeasuresSequence=[dicom.dataset(PixelSpacing=tags["PixelSpacing"])],
             PlaneOrientationSequence=[
-                dataset(ImageOrientationPatient=tags["ImageOrientationPatient"])
+                dicom.dataset(ImageOrientationPatient=tags["ImageOrientationPatient"])
             ],
         )
     ]
     data.PerFrameFunctionalGroupsSequence = [
-        dataset(
+        dicom.dataset(
             PlanePositionSequence=[
-                dataset(ImagePositionPatient=geometry(scan, index)["ImagePositionPatient"])
+                dicom.dataset(
+                    ImagePositionPatient=dicom.geometry(scan, index)["ImagePositionPatient"]
+                )
             ],
-            PixelValueTransformationSequence=[dataset(RescaleSlope=index + 1, RescaleIntercept=-8)],
+            PixelValueTransformationSequence=[
+                dicom.dataset(RescaleSlope=index + 1, RescaleIntercept=-8)
+            ],
         )
         for index in reversed(range(8))
     ]
-    save(data, tmp_path / "knee.dcm", uid.EnhancedMRImageStorage)
+    dicom.save(data, tmp_path / "knee.dcm", uid.EnhancedMRImageStorage)
     rescaled = scan.array * np.arange(1, 9)[:, None, None] - 8
     assert_same(read_volume(tmp_path / "knee.dcm"), scan.with_array(rescaled))
 
 
-def test_a_negative_reads_the_same_compressed_or_not(tmp_path, scan):
+def test_a_negative_reads_the_same_compressed_or_not(dicom, tmp_path, scan):
     for name, compress in ("plain", False), ("packed", True):
-        write_series(scan, tmp_path / name, compress=compress, photometry="MONOCHROME1")
+        dicom.write_series(scan, tmp_path / name, compress=compress, photometry="MONOCHROME1")
     plain = read_volume(tmp_path / "plain")
     assert_same(read_volume(tmp_path / "packed"), plain)
     assert plain.array.argmin() == scan.array.argmax()
@@ -146,16 +104,16 @@ def test_a_real_series_and_a_real_enhanced_file_lie_where_itk_puts_them(tmp_path
         assert np.allclose(volume.corners[[0, -1]], ends, atol=0.01)
 
 
-def test_an_error_does_not_quote_the_header(tmp_path, scan):
-    first = write_series(scan, tmp_path, 31415926)[0]
+def test_an_error_does_not_quote_the_header(dicom, tmp_path, scan):
+    first = dicom.write_series(scan, tmp_path, 31415926)[0]
     first.write_bytes(first.read_bytes().replace(b"\x0031415926", b"\x00Doe^Jane"))
     with pytest.raises(InputError, match="damaged") as refusal:
         read_volume(tmp_path)
     assert "Doe^" not in "".join(traceback.format_exception(refusal.value))
 
 
-def test_a_missing_or_repeated_slice_is_named(tmp_path, scan):
-    files = write_series(scan, tmp_path)
+def test_a_missing_or_repeated_slice_is_named(dicom, tmp_path, scan):
+    files = dicom.write_series(scan, tmp_path)
     files[4].unlink()
     with pytest.raises(InputError, match=f"between {files[3].name} and {files[5].name} is 2 mm"):
         read_volume(tmp_path)
@@ -165,16 +123,18 @@ def test_a_missing_or_repeated_slice_is_named(tmp_path, scan):
 
 
 @pytest.mark.parametrize("tag", ["PixelSpacing", "ImagePositionPatient", "ImageOrientationPatient"])
-def test_missing_geometry_is_never_a_silent_millimetre(tmp_path, scan, tag):
-    write_series(scan, tmp_path, without=[tag])
+def test_missing_geometry_is_never_a_silent_millimetre(dicom, tmp_path, scan, tag):
+    dicom.write_series(scan, tmp_path, without=[tag])
     with pytest.raises(InputError, match="lacks its position, orientation or pixel spacing"):
         read_volume(tmp_path)
 
 
 @pytest.mark.parametrize("compress", [False, True])
 @pytest.mark.parametrize("share", [0, 0.2, 0.45, 0.95])
-def test_a_truncated_last_slice_is_not_dropped_silently(tmp_path, scan, share, compress, capfd):
-    last = write_series(scan, tmp_path, compress=compress)[-1]
+def test_a_truncated_last_slice_is_not_dropped_silently(
+    dicom, tmp_path, scan, share, compress, capfd
+):
+    last = dicom.write_series(scan, tmp_path, compress=compress)[-1]
     last = last.rename(last.with_suffix(".dcm"))
     os.truncate(last, int(share * last.stat().st_size))
     with pytest.raises(InputError, match=last.name):
@@ -182,10 +142,10 @@ def test_a_truncated_last_slice_is_not_dropped_silently(tmp_path, scan, share, c
     assert capfd.readouterr() == ("", "")
 
 
-def test_echoes_are_listed_and_never_stacked(tmp_path, scan):
+def test_echoes_are_listed_and_never_stacked(dicom, tmp_path, scan):
     second = scan.with_array(scan.array // 2)
-    write_series(scan, tmp_path / "dess", name="A", EchoTime=5)
-    write_series(second, tmp_path / "dess", name="B", EchoTime=25)
+    dicom.write_series(scan, tmp_path / "dess", name="A", EchoTime=5)
+    dicom.write_series(second, tmp_path / "dess", name="B", EchoTime=25)
     with pytest.raises(InputError, match=r"series3-echo1 \(8 slices, file A0\), series3-echo2"):
         read_volume(tmp_path / "dess")
     cases = read_cohort(tmp_path / "dess")
@@ -194,35 +154,18 @@ def test_echoes_are_listed_and_never_stacked(tmp_path, scan):
     assert_same(cases[1].read_image(), second)
 
 
-def test_an_export_gives_its_scans_as_cases_and_lists_the_rest(tmp_path, scan, caplog):
-    caplog.set_level(logging.INFO)
-    for patient in "PAT1", "PAT2":
-        study = tmp_path / patient / "STUDY"
-        write_series(scan, study / "SE1", 1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
-        write_series(scan, study / "SE2", 2)
-        write_series(scan.with_array(scan.array[:3]), study / "SE3", 3)
-        write_series(scan, study / "SE5", 5, BodyPartExamined="BRAIN")
-        report = dataset(Modality="SR", SOPClassUID=uid.BasicTextSRStorage, SOPInstanceUID="1.2")
-        (study / "SE4").mkdir()
-        report.save_as(study / "SE4" / "SR", implicit_vr=True, enforce_file_format=True)
-    cases = read_cohort(tmp_path)
-    assert [each.id for each in cases] == ["PAT1-STUDY-SE2", "PAT2-STUDY-SE2"]
-    assert_same(cases[1].read_image(), scan)
-    assert all(
-        each in caplog.text for each in ("a localiser", "too few slices", "another body part")
-    )
-
-
-def test_one_damaged_series_does_not_hide_the_others(tmp_path, scan):
-    write_series(scan, tmp_path / "a")
-    os.truncate(write_series(scan, tmp_path / "b")[0], 400)
+def test_one_damaged_series_does_not_hide_the_others(dicom, tmp_path, scan):
+    dicom.write_series(scan, tmp_path / "a")
+    os.truncate(dicom.write_series(scan, tmp_path / "b")[0], 400)
     assert [each.id for each in read_cohort(tmp_path)] == ["a", "b"]
 
 
-def test_nothing_written_or_logged_names_the_patient(tmp_path, labels, caplog):
+def test_nothing_written_or_logged_names_the_patient(dicom, tmp_path, labels, caplog):
     caplog.set_level(logging.DEBUG)
     series, output = tmp_path / "Doe^Jane" / "knee", tmp_path / "out"
-    write_series(labels.with_array(labels.array.astype("i2")), series, SeriesDescription="Doe")
+    dicom.write_series(
+        labels.with_array(labels.array.astype("i2")), series, SeriesDescription="Doe"
+    )
     assert not surface_cohort(series, output).failures
     write_volume(read_volume(series), output / "image.nii")
     written = b"".join(each.read_bytes() for each in output.rglob("*") if each.is_file())

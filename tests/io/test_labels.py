@@ -9,7 +9,7 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.labels import parse_numbering, read_labels
 from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.segments import structure_named
-from napari_kneeasm.io.volumes import write_volume
+from napari_kneeasm.io.volumes import read_volume, write_volume
 
 
 def renumbered(labels, *values):
@@ -107,6 +107,8 @@ def test_segments_of_other_names_are_not_taken_for_ours(labels, tmp_path):
     nrrd.write(path, one_slice.T, header | {"Segment0_Name": "Meniscus"})
     with pytest.raises(InputError, match="Meniscus"):
         read_labels(path)
+    write_volume(read_volume(path), path)
+    assert nrrd.read_header(path)["Segment0_Name"] == "Meniscus"
 
 
 @pytest.mark.parametrize("layered", [False, True])

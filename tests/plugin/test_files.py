@@ -95,6 +95,7 @@ def test_an_unnamed_volume_is_labels_only_if_it_has_few_whole_values(balls, tmp_
 
 
 def test_a_dicom_folder_opens_and_another_folder_is_left_to_others(viewer, tmp_path):
+    (tmp_path / "notes.txt").write_text("no scan")
     assert get_reader(str(tmp_path)) is None
     writer = sitk.ImageFileWriter()
     writer.KeepOriginalImageUIDOn()

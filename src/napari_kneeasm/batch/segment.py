@@ -15,13 +15,12 @@ from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.meshes import write_surfaces
 from napari_kneeasm.io.volumes import format_of, write_volume
 from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_result
+from napari_kneeasm.runner.results import RESULTS
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.segment import segment
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.steps import Job, Steps
-
-_TABLE = "results.csv"
 
 
 @Job
@@ -49,7 +48,7 @@ def segment_cohort(
         raise InputError(f"{name} has shapes only, so it cannot segment; train one from labels")
     digest = model_digest(model)
     make = partial(_make, loaded, digest, settings)
-    task = Task("segment", make, attrgetter("image"), _TABLE, [settings], {"model": digest})
+    task = Task("segment", make, attrgetter("image"), RESULTS, [settings], {"model": digest})
     return run_batch(
         task, listed, output, activity="Segmenting", executor=executor, overwrite=overwrite
     )
@@ -61,7 +60,7 @@ def save_segmentation(
     """Add one result to a folder, as `segment_cohort` would."""
     sources = (result.labels, result.surfaces)
     task = Task(
-        "segment", partial(_write, result, ""), lambda _: sources, _TABLE, [result.settings]
+        "segment", partial(_write, result, ""), lambda _: sources, RESULTS, [result.settings]
     )
     save_result(task, case, output, overwrite)
 
@@ -86,8 +85,8 @@ def _write(result: Segmentation, digest: str, case: Case, folder: Path) -> Table
         "model": digest[:8],
     }
     if result.status == "failed":  # Files would look like a finished result.
-        return {_TABLE: [row]}
+        return {RESULTS: [row]}
     write_volume(result.labels, folder / f"labels-{case.id}{format_of(result.labels)}")
     write_surfaces(result.surfaces, case.id, folder)
     scores = {f"mode_{mode}": round(float(each), 4) for mode, each in enumerate(result.scores, 1)}
-    return {_TABLE: [row], "shape_scores.csv": [scores]}
+    return {RESULTS: [row], "shape_scores.csv": [scores]}

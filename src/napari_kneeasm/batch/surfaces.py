@@ -7,8 +7,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.extraction import label_surfaces
 from napari_kneeasm.geometry.surface import Surface
@@ -16,7 +14,7 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
 from napari_kneeasm.io.files import PathLike
-from napari_kneeasm.io.labels import Numbering, read_labels
+from napari_kneeasm.io.labels import Numbering, read_labels, values_in
 from napari_kneeasm.io.meshes import write_surfaces
 from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_result
 from napari_kneeasm.settings.surface import SurfaceSettings
@@ -38,8 +36,8 @@ def extract_surfaces(
     settings = (settings or SurfaceSettings()).changed(**changes)
     yield Step("Reading the labels")
     volume = read_labels(labels, numbering)
-    counts = np.bincount(volume.array[volume.array > 0], minlength=256)
-    present = [name for name, value in LABELS.items() if counts[value]]
+    values = values_in(volume.array)
+    present = [name for name, value in LABELS.items() if value in values]
     if not present:
         raise InputError(
             f"{'the labels' if isinstance(labels, Volume) else labels}: all background"

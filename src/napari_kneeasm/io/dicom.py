@@ -19,8 +19,8 @@ from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import VOLUME_EXTENSIONS, reading
 from napari_kneeasm.io.grid import checked_shape
+from napari_kneeasm.io.headers import files_of, is_dicom
 from napari_kneeasm.io.limits import check_limit
-from napari_kneeasm.io.volumes import files_of, is_dicom
 
 FEWEST_SLICES = 6
 _OTHER_PARTS = "HEAD|BRAIN|NECK|SPINE|CHEST|BREAST|HEART|ABDOMEN|PELVIS|SHOULDER|ELBOW|WRIST|HAND"

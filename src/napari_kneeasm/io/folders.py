@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.files import MESH_EXTENSIONS, extension
-from napari_kneeasm.io.volumes import files_of, is_dicom
+from napari_kneeasm.io.headers import files_of, is_dicom
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""What the headers of volume files say besides geometry."""
+"""What the starts of volume files say, without any format's library."""
 
 import os
 import re
@@ -25,6 +25,26 @@ def data_files(path: Path) -> list[Path]:
     fields = text_header(path)
     name = fields.get("elementdatafile") or fields.get("data file") or fields.get("datafile")
     return [path.parent / name] if name and name.upper() != "LOCAL" else []
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file that reading `path` may depend on."""
+    if not path.is_dir() and not is_dicom(path):
+        return [path, *data_files(path)]
+    folder = path if path.is_dir() else path.parent
+    return sorted(each for each in folder.iterdir() if each.is_file() and is_dicom(each))
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file is named as DICOM, has its marker, or starts as old DICOM files do."""
+    if extension(path) or path.name.startswith("."):
+        return False
+    if path.suffix.lower() == ".dcm":
+        return True
+    with path.open("rb") as file:
+        start = file.read(132)
+    old = start[:2] == b"\x08\0" and path.suffix.lower() not in (".raw", ".zraw")
+    return start[128:] == b"DICM" or old
 
 
 def estimated_field(text: str) -> dict[str, str]:

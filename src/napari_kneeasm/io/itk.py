@@ -81,7 +81,7 @@ def write_itk(volume: Volume, path: Path) -> None:
         image.SetMetaData("estimated", guessed)
     kind = extension(path)
     if kind == ".seg.nrrd":
-        for key, value in segment_fields(volume.array).items():
+        for key, value in segment_fields(volume).items():
             image.SetMetaData(key, value)
     # The voxels' file is named after this one, and headers cannot hold every name.
     stem = re.sub("^(?=[=: ]|LIST)", "_", path.stem).replace("%", "_percent_")

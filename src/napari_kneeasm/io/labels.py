@@ -1,6 +1,5 @@
 """Label volumes in our numbering, whatever numbering and voxel type they came in."""
 
-import json
 import logging
 import re
 from collections.abc import Iterable, Mapping
@@ -12,7 +11,7 @@ import numpy as np
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike, reading
-from napari_kneeasm.io.segments import structure_named
+from napari_kneeasm.io.segments import segment_names, structure_named
 from napari_kneeasm.io.volumes import as_volume
 from napari_kneeasm.structures import BONES, CARTILAGE_OF, LABELS
 
@@ -55,10 +54,10 @@ def read_labels(source: Volume | PathLike, numbering: Numbering | None = None) -
     volume = as_volume(source)
     with nullcontext() if isinstance(source, Volume) else reading(source):
         array = _whole_numbers(volume.array)
-        found = np.flatnonzero(np.bincount(array[array > 0])).tolist()
-        header = dict(volume.header)
-        names = json.loads(header.pop("segments", "{}"))
-        chosen = given or _named(names) or _inferred(volume.with_array(array), found)
+        found = values_in(array)
+        chosen = (
+            given or _named(segment_names(volume)) or _inferred(volume.with_array(array), found)
+        )
         table = np.zeros(max(found, default=0) + 1, np.uint8)
         for name, values in chosen.items():
             table[[value for value in values if value in found]] = LABELS[name]
@@ -67,7 +66,15 @@ def read_labels(source: Volume | PathLike, numbering: Numbering | None = None) -
             raise InputError(f"expected the values {_listed(expected)}, found {_listed(found)}")
     if array.dtype != np.uint8 or (table[found] != found).any():
         array = table[array]
+    header = {name: text for name, text in volume.header.items() if name != "segments"}
     return Volume(array, volume.affine, header)
+
+
+def values_in(labels: np.ndarray) -> list[int]:
+    """The values other than 0, in order. Each is at the start of some run along a row."""
+    starts = [plane[:, 1:][plane[:, 1:] != plane[:, :-1]] for plane in labels]
+    values = np.unique(np.concatenate([labels[..., 0].ravel(), *starts]))
+    return values[values > 0].tolist()
 
 
 def _whole_numbers(array: np.ndarray) -> np.ndarray:
@@ -80,11 +87,11 @@ def _whole_numbers(array: np.ndarray) -> np.ndarray:
     return whole.astype(np.uint8 if high < 255.5 else np.uint16)
 
 
-def _named(names: Mapping[str, str]) -> dict[str, tuple[int, ...]]:
+def _named(names: Mapping[int, str]) -> dict[str, tuple[int, ...]]:
     numbering: dict[str, tuple[int, ...]] = {}
     for value, name in names.items():
         if structure := structure_named(name):
-            numbering[structure] = (*numbering.get(structure, ()), int(value))
+            numbering[structure] = (*numbering.get(structure, ()), value)
     given = [name for name in names.values() if not re.fullmatch(_AUTOMATIC_NAME, name)]
     if given and not numbering:
         raise InputError(f"none of its segments {given} is named as a structure: {_ADVICE}")
@@ -121,16 +128,20 @@ def _inferred(volume: Volume, found: list[int]) -> dict[str, tuple[int, ...]]:
 
 
 def _contact_areas(volume: Volume) -> np.ndarray:
-    """The area in mm² over which each pair of values touch."""
-    areas = np.zeros(256 * 256)
-    for axis, spacing in enumerate(volume.spacing):
-        before = volume.array[(slice(None),) * axis + (slice(-1),)]
-        after = volume.array[(slice(None),) * axis + (slice(1, None),)]
-        differ = before != after
-        pairs = before[differ].astype(int) * 256 + after[differ]
-        areas += np.bincount(pairs, minlength=areas.size) * volume.voxel_volume / spacing
-    square = areas.reshape(256, 256)
-    return square + square.T
+    """The area in mm² over which each pair of values touch. By slices, which stay in the cache."""
+    pairs: tuple[list[np.ndarray], ...] = [], [], []
+    for index, plane in enumerate(volume.array):
+        neighbours = [
+            (plane, volume.array[max(index - 1, 0)]),
+            (plane[1:], plane[:-1]),
+            (plane[:, 1:], plane[:, :-1]),
+        ]
+        for along_axis, (one, other) in zip(pairs, neighbours, strict=True):
+            differ = one != other
+            along_axis.append(one[differ].astype(int) * 256 + other[differ])
+    counts = [np.bincount(np.concatenate(each), minlength=256 * 256) for each in pairs]
+    areas = (volume.voxel_volume / volume.spacing @ counts).reshape(256, 256)
+    return areas + areas.T
 
 
 def _listed(values: list[int]) -> str:

@@ -59,8 +59,9 @@ def read_nifti(path: Path) -> Volume:
             raise InputError("its voxels are not grey values")
         file.seek(max(int(header["vox_offset"]), header["sizeof_hdr"] + 4))
         array = np.empty(shape, order + kind)
-        if file.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:
-            raise InputError("the file is cut short")
+        for plane in array:  # Asked for the whole, gzip would hold it twice.
+            if file.readinto(plane.reshape(-1).view(np.uint8)) < plane.nbytes:
+                raise InputError("the file is cut short")
         file.read(1)  # Reaching the end verifies gzip's checksum.
     array = array.astype(kind, copy=False)
     slope, intercept = np.nan_to_num(header["slope_intercept"]).astype(np.float32)

@@ -13,16 +13,23 @@ _FRAGMENT = 0.05  # of the largest piece's area
 def repaired(surface: Surface) -> Surface:
     """Seams joined, repeated faces and loose fragments dropped, and every piece wound outward."""
     surface = _welded(surface)
-    corners = np.sort(surface.faces, axis=1)
-    keep = np.zeros(len(corners), bool)
-    keep[np.unique(corners, axis=0, return_index=True)[1]] = True
-    surface = surface.with_faces(keep & (np.diff(corners, axis=1) > 0).all(axis=1))
+    surface = surface.with_faces(_distinct(surface.faces))
     if not surface.area > 0:
         raise InputError("it holds no surface")
     surface, pieces = _wound_alike(surface)
     areas = np.bincount(pieces, np.linalg.norm(surface.area_vectors, axis=1))
     inward = _volumes(surface, pieces)[pieces] < 0
     return _flipped(surface, inward).with_faces(areas[pieces] >= _FRAGMENT * areas.max())
+
+
+def _distinct(faces: np.ndarray) -> np.ndarray:
+    """Which faces have three different corners, and are the first to have those three."""
+    low, middle, high = np.sort(faces, axis=1).astype(np.int64).T
+    edge = low << 32 | middle
+    order = np.lexsort([high, edge])
+    keep = (low < middle) & (middle < high)
+    keep[order[1:]] &= (np.diff(edge[order]) != 0) | (np.diff(high[order]) != 0)
+    return keep
 
 
 def _sides(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +54,7 @@ def _wound_alike(surface: Surface) -> tuple[Surface, np.ndarray]:
     """Faces wound as their neighbours are, and each face's piece."""
     count = len(surface.faces)
     edges, upward = _sides(surface.faces)
-    order = np.argsort(edges, kind="stable")
+    order = np.argsort(edges)
     same = np.pad(np.diff(edges[order]) == 0, 1)
     pair = same[1:-1] & ~same[:-2] & ~same[2:]  # Edges of three faces or more say nothing.
     a, b = order[:-1][pair], order[1:][pair]

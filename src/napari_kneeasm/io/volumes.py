@@ -1,7 +1,6 @@
 """Volumes in and out, in any supported format. Each format's library is imported when needed."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from napari_kneeasm.io.files import (
     required_extension,
     writing,
 )
-from napari_kneeasm.io.headers import data_files
 
 
 def read_volume(path: PathLike) -> Volume:
@@ -56,26 +54,6 @@ def write_volume(volume: Volume, path: PathLike) -> None:
 def format_of(volume: Volume) -> str:
     """The extension that a result on this volume's grid is saved with."""
     return volume.header.get("format", ".nii.gz")
-
-
-def files_of(path: Path) -> list[Path]:
-    """Every file that reading `path` may depend on."""
-    if not path.is_dir() and not is_dicom(path):
-        return [path, *data_files(path)]
-    folder = path if path.is_dir() else path.parent
-    return sorted(each for each in folder.iterdir() if each.is_file() and is_dicom(each))
-
-
-def is_dicom(path: Path) -> bool:
-    """Whether a file is named as DICOM, has its marker, or starts as old DICOM files do."""
-    if extension(path) or path.name.startswith("."):
-        return False
-    if path.suffix.lower() == ".dcm":
-        return True
-    with path.open("rb") as file:
-        start = file.read(132)
-    old = start[:2] == b"\x08\0" and path.suffix.lower() not in (".raw", ".zraw")
-    return start[128:] == b"DICM" or old
 
 
 def _finite(volume: Volume) -> Volume:

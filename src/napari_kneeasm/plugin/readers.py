@@ -1,21 +1,23 @@
 """Files and sample data as layers."""
 
-import json
 from collections.abc import Callable
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 
 import napari
 import numpy as np
 
+from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import MESH_EXTENSIONS, VOLUME_EXTENSIONS, extension
-from napari_kneeasm.io.folders import identify
+from napari_kneeasm.io.folders import grouped, identify, search
+from napari_kneeasm.io.headers import is_dicom
 from napari_kneeasm.io.labels import read_labels
 from napari_kneeasm.io.meshes import read_mesh
 from napari_kneeasm.io.points import POINT_EXTENSIONS, read_points
-from napari_kneeasm.io.segments import structure_named
-from napari_kneeasm.io.volumes import is_dicom, read_volume
+from napari_kneeasm.io.segments import segment_names, structure_named
+from napari_kneeasm.io.volumes import read_volume
 from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
 from napari_kneeasm.plugin.layers import (
     LayerData,
@@ -29,16 +31,18 @@ from napari_kneeasm.plugin.scene import Scene
 from napari_kneeasm.plugin.waiting import off_thread
 
 MOST_LABELS = 32  # A volume of whole numbers with more values than this is a scan.
+MOST_SERIES = 8
+_GLANCE = 2000  # napari asks about every folder, some of which hold millions of files.
 
 
 def get_reader(path: str | list[str]) -> Callable[..., list[LayerData]] | None:
     """napari's hook: `read`, if this is ours to read."""
-    return read if all(map(_is_readable, _paths(path))) else None
+    return read if off_thread(all, map(_is_readable, _paths(path))) else None
 
 
 def read(path: str | list[str]) -> list[LayerData]:
     _watch_viewer()
-    return [_layer(each) for each in _paths(path)]
+    return [layer for each in _paths(path) for layer in _layers(each)]
 
 
 def simulated_knee() -> list[LayerData]:
@@ -74,9 +78,23 @@ def _paths(path: str | list[str]) -> list[Path]:
 
 def _is_readable(path: Path) -> bool:
     if path.is_dir():
-        return any(is_dicom(each) for each in path.iterdir() if each.is_file())
+        some = list(islice(path.rglob("*"), _GLANCE))
+        return not some or any(is_dicom(each) for each in some if each.is_file())
     known = extension(path, VOLUME_EXTENSIONS + MESH_EXTENSIONS + POINT_EXTENSIONS)
     return bool(known) or (path.is_file() and is_dicom(path))
+
+
+def _layers(path: Path) -> list[LayerData]:
+    """A DICOM export gives a layer for each of the scans that the commands would take as cases."""
+    scans = off_thread(_dicom_scans, path) if path.is_dir() else {}
+    if len(scans) > MOST_SERIES:
+        raise InputError(f"{path}: too many scans to open at once; choose from {', '.join(scans)}")
+    return [off_thread(_volume_layer, each, name) for name, each in scans.items()] or [_layer(path)]
+
+
+def _dicom_scans(folder: Path) -> dict[str, Path]:
+    cases = grouped([each for each in search(folder, "image") if not extension(each.path)])
+    return {name: file for name in sorted(cases) for file in cases[name].values()}
 
 
 def _layer(path: Path) -> LayerData:
@@ -103,7 +121,7 @@ def _volume_layer(path: Path, name: str) -> LayerData:
 
 def _as_labels(volume: Volume) -> Volume:
     """Segments that are all ours get our numbers. Otherwise every value stays as it is."""
-    names = json.loads(volume.header.get("segments", "{}")).values()
+    names = segment_names(volume).values()
     if names and all(map(structure_named, names)):
         return read_labels(volume)
     kind = np.min_scalar_type(round(volume.array.max()))

@@ -14,7 +14,7 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.files import reading
-from napari_kneeasm.io.volumes import files_of
+from napari_kneeasm.io.headers import files_of
 
 
 def file_digest(path: Path) -> str:
