@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from napari_kneeasm.analysis.distances import Border
 from napari_kneeasm.analysis.evaluation import evaluate
 from napari_kneeasm.errors import InputError
+from napari_kneeasm.geometry.masks import continued_to_walls
 from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.volumes import write_volume
@@ -57,8 +61,23 @@ def test_the_reference_may_have_another_numbering():
     assert scores(leg(), reference, numbering="femur=10,tibia=30").dice.tolist() == [1, 1]
 
 
+def test_a_reference_in_another_order_is_put_on_the_results_grid():
+    turned = Volume(leg().array.transpose(1, 0, 2), np.eye(4)[:, [1, 0, 2, 3]])
+    assert evaluate(leg(width=12), turned).equals(evaluate(leg(width=12), leg()))
+
+
+@given(st.lists(st.integers(0, 9), min_size=12, max_size=12))
+def test_cropping_to_each_structure_changes_no_distance(gaps):
+    masks = np.zeros((2, 24, 24, 24), bool)
+    for mask, own in zip(masks, np.reshape(gaps, (2, 3, 2)), strict=True):
+        mask[tuple(slice(low, 24 - high) for low, high in own)] = True
+    whole = [Border(continued_to_walls(mask, np.ones(3)), np.eye(4)) for mask in masks]
+    table = evaluate(*(Volume(mask.astype(np.uint8), np.eye(4)) for mask in masks))
+    assert table.iloc[0, 2:5].tolist() == pytest.approx(whole[0].errors(whole[1]), nan_ok=True)
+
+
 def test_what_cannot_be_compared_is_refused():
-    with pytest.raises(InputError, match="not on the result's grid"):
+    with pytest.raises(InputError, match="do not match the result"):
         evaluate(leg(), Volume(leg().array, affine(1.0, 5)))
     with pytest.raises(InputError, match="labels nothing"):
         evaluate(leg(), leg(width=0))

@@ -1,7 +1,8 @@
 """Score a segmentation against reference labels."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +10,7 @@ from scipy import ndimage
 from napari_kneeasm.analysis.compared import read_compared
 from napari_kneeasm.analysis.distances import Border, BorderErrors
 from napari_kneeasm.analysis.ski10 import CONSTANTS, Ski10Scorer
-from napari_kneeasm.geometry.masks import bounding_box, continued_to_walls
+from napari_kneeasm.geometry.masks import FADE, bounding_box, continued_to_walls, label_boxes
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering
@@ -18,6 +19,8 @@ from napari_kneeasm.structures import BONES, LABELS
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_Box: TypeAlias = tuple[slice, ...]
 
 COLUMNS = ["structure", "dice", *BorderErrors._fields, "volume_difference_percent"]
 
@@ -63,10 +66,9 @@ class Scorer:
         import pandas as pd
 
         if labelled_rows not in self._structures:
-            axis = _leg_axis(self._truth) if labelled_rows else None
-            names = [name for name, label in LABELS.items() if label in self._truth.array]
-            self._structures[labelled_rows] = [_Structure(self._truth, n, axis) for n in names]
-        rows = [each.scores(found) for each in self._structures[labelled_rows]]
+            self._structures[labelled_rows] = _structures(self._truth, labelled_rows)
+        boxes = _boxes(self._truth.with_array(found.array))
+        rows = [each.scores(found, boxes) for each in self._structures[labelled_rows]]
         return pd.DataFrame(rows, columns=COLUMNS)
 
     @cached_property
@@ -75,27 +77,45 @@ class Scorer:
 
 
 class _Structure:
-    """One structure of a reference; with a `leg_axis`, a bone is cut to its labelled rows."""
+    """One structure of a reference, as far as it lies in `span`."""
 
-    def __init__(self, truth: Volume, name: str, leg_axis: int | None) -> None:
-        self._truth, self._name = truth, name
-        mask = truth.array == LABELS[name]
-        self._span = (
-            _labelled_rows(mask, leg_axis) if leg_axis is not None and name in BONES else ()
-        )
-        mask = mask[self._span]
-        self._box, self._border = bounding_box(mask), self._border_of(mask)
-        self._inside = mask[self._box].copy()
+    def __init__(self, truth: Volume, name: str, box: _Box, span: _Box) -> None:
+        self._truth, self._name, self._label, self._span = truth, name, LABELS[name], span
+        _, mask, self._border = self._part(truth, box)
+        self._size = np.count_nonzero(mask)
 
-    def scores(self, found: Volume) -> tuple[Any, ...]:
-        mask = found.array[self._span] == LABELS[self._name]
-        size, true_size = np.count_nonzero(mask), np.count_nonzero(self._inside)
-        dice = 2 * np.count_nonzero(mask[self._box] & self._inside) / (size + true_size)
-        errors = self._border_of(mask).errors(self._border)
-        return self._name, dice, *errors, 100 * (size - true_size) / true_size
+    def scores(self, found: Volume, boxes: Mapping[int, _Box]) -> tuple[Any, ...]:
+        if self._label not in boxes:
+            return self._name, 0.0, *BorderErrors(), -100.0
+        box, mask, border = self._part(found, boxes[self._label])
+        size = np.count_nonzero(mask)
+        shared = np.count_nonzero(mask & (self._truth.array[box] == self._label))
+        dice, excess = 2 * shared / (size + self._size), 100 * (size - self._size) / self._size
+        return self._name, dice, *border.errors(self._border), excess
 
-    def _border_of(self, mask: np.ndarray) -> Border:
-        return Border(continued_to_walls(mask, self._truth.spacing), self._truth.affine)
+    def _part(self, labels: Volume, box: _Box) -> tuple[_Box, np.ndarray, Border]:
+        pairs = zip(box, self._span, strict=True)
+        box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+        mask, corner = labels.array[box] == self._label, [each.start for each in box]
+        continued = continued_to_walls(mask, self._truth.spacing)
+        return box, mask, Border(continued, self._truth.affine, corner)
+
+
+def _structures(truth: Volume, labelled_rows: bool) -> list[_Structure]:
+    boxes, structures = _boxes(truth), []
+    axis = _leg_axis(truth) if labelled_rows else None
+    for name, label in LABELS.items():
+        if label in boxes:
+            span = [slice(0, size) for size in truth.shape]
+            if axis is not None and name in BONES:
+                span[axis] = _labelled_rows(truth.array == label, axis)
+            structures.append(_Structure(truth, name, boxes[label], tuple(span)))
+    return structures
+
+
+def _boxes(labels: Volume) -> dict[int, _Box]:
+    """With so much room that only the field of view's own walls are taken for walls."""
+    return label_boxes(labels.array, margin=np.ceil(2 * FADE / labels.spacing).astype(int) + 1)
 
 
 def _leg_axis(labels: Volume) -> int:
@@ -107,10 +127,9 @@ def _leg_axis(labels: Volume) -> int:
     return int(np.abs((femur - tibia) * labels.spacing).argmax())
 
 
-def _labelled_rows(mask: np.ndarray, axis: int) -> tuple[slice, ...]:
-    """The slab across `axis` that the mask's largest piece spans."""
+def _labelled_rows(mask: np.ndarray, axis: int) -> slice:
+    """Those along `axis` that the mask's largest piece spans."""
     box = bounding_box(mask)
     piece, _ = ndimage.label(mask[box])
     rows = bounding_box(piece == 1 + np.bincount(piece.ravel())[1:].argmax())[axis]
-    span = slice(box[axis].start + rows.start, box[axis].start + rows.stop)
-    return tuple(span if k == axis else slice(None) for k in range(3))
+    return slice(box[axis].start + rows.start, box[axis].start + rows.stop)

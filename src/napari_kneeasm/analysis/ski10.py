@@ -8,14 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kneeasm.analysis.compared import read_compared
-from napari_kneeasm.analysis.distances import Border
+from napari_kneeasm.analysis.distances import Border, BorderErrors
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.masks import bounding_box
+from napari_kneeasm.geometry.masks import label_boxes
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.files import VOLUME_EXTENSIONS, PathLike
 from napari_kneeasm.io.folders import identify
 from napari_kneeasm.io.labels import Numbering
+from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.volumes import as_volume
 from napari_kneeasm.structures import CARTILAGE_OF, LABELS
 
@@ -96,16 +97,16 @@ class Ski10Scorer:
     def __init__(self, truth: Volume, roi: Volume | PathLike | None) -> None:
         self._truth, regions = truth, _regions(roi, truth)
         self._regions = {bone: np.flatnonzero(regions & bit > 0) for bone, bit in _ROI_BITS.items()}
-        labelled = [bone for bone in _ROI_BITS if LABELS[bone] in truth.array]
-        self._borders = {bone: _bone_border(truth, bone) for bone in labelled}
+        borders = _bone_borders(truth)
+        self._borders = {bone: borders[bone] for bone in borders if LABELS[bone] in truth.array}
 
     def score(self, found: Volume, constants: Constants) -> Ski10Score:
         import pandas as pd
 
-        rows = []
+        rows, borders = [], _bone_borders(self._truth.with_array(found.array))
         for bone in _ROI_BITS:
             for name, errors in (
-                (bone, self._bone_errors(found, bone)),
+                (bone, self._bone_errors(borders, bone)),
                 (CARTILAGE_OF[bone], self._cartilage_errors(found, bone)),
             ):
                 for measure, constant in zip(errors, getattr(constants, name), strict=True):
@@ -114,10 +115,10 @@ class Ski10Scorer:
         columns = ["structure", "measure", "error", "constant", "score"]
         return Ski10Score(pd.DataFrame(rows, columns=columns))
 
-    def _bone_errors(self, found: Volume, bone: str) -> dict[str, float]:
+    def _bone_errors(self, borders: dict[str, Border], bone: str) -> dict[str, float]:
         if bone not in self._borders:
             return {"avgd_mm": np.nan, "rmsd_mm": np.nan}
-        errors = _bone_border(self._truth.with_array(found.array), bone).errors(self._borders[bone])
+        errors = borders[bone].errors(self._borders[bone]) if bone in borders else BorderErrors()
         if np.isnan(errors.avgd_mm):  # the result lacks the bone
             return {"avgd_mm": np.inf, "rmsd_mm": np.inf}
         return {"avgd_mm": errors.avgd_mm, "rmsd_mm": errors.rmsd_mm}
@@ -142,22 +143,32 @@ def _regions(roi: Volume | PathLike | None, grid: Volume) -> np.ndarray:
     if roi is None:
         return np.zeros(grid.shape, np.uint8)
     regions, name = as_volume(roi), "the ROI" if isinstance(roi, Volume) else roi
-    if not regions.same_grid(grid):
-        raise InputError(f"{name} is not on the reference's grid")
     bits = regions.array.astype(np.uint8)
     if bits.max() > 3 or (bits != regions.array).any():
         raise InputError(f"{name} must hold only the values 0, 1, 2 and 3")
-    return bits
+    try:
+        return on_grid(regions.with_array(bits), grid).array
+    except InputError as error:
+        raise InputError(f"{name} is not on the reference's grid") from error
 
 
-def _bone_border(labels: Volume, bone: str) -> Border:
+def _bone_borders(labels: Volume) -> dict[str, Border]:
+    boxes, borders = label_boxes(labels.array, margin=1), {}
+    for bone in _ROI_BITS:
+        values = LABELS[bone], LABELS[CARTILAGE_OF[bone]]
+        if own := [boxes[value] for value in values if value in boxes]:
+            box = tuple(
+                slice(min(each.start for each in spans), max(each.stop for each in spans))
+                for spans in zip(*own, strict=True)
+            )
+            borders[bone] = _bone_border(labels, box, *values)
+    return borders
+
+
+def _bone_border(labels: Volume, box: tuple[slice, ...], bone: int, cartilage: int) -> Border:
     """Of the bone and its cartilage as one mask, with holes filled and thick slices doubled."""
-    mask = labels.array == LABELS[bone]
-    mask |= labels.array == LABELS[CARTILAGE_OF[bone]]
-    if not mask.any():
-        return Border(mask, labels.affine)
-    box = bounding_box(mask, margin=1)
-    background, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
+    empty = (labels.array[box] != bone) & (labels.array[box] != cartilage)
+    background, _ = ndimage.label(np.pad(empty, 1, constant_values=True))
     filled = background[1:-1, 1:-1, 1:-1] != background[0, 0, 0]
     corner = np.array([each.start for each in box])
     if labels.spacing[0] / 2 > labels.spacing[2]:

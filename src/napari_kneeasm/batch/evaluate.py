@@ -16,7 +16,6 @@ from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, having, read_cohort
 from napari_kneeasm.io.files import PathLike
 from napari_kneeasm.io.labels import Numbering
-from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import table_rows
 from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, run_record, write_summary
 from napari_kneeasm.settings.evaluation import EvaluationSettings
@@ -81,6 +80,5 @@ def _sources(pair: Any) -> Any:
 def _make(settings: EvaluationSettings, pair: Any, _: Path) -> Tables:
     if pair.reference is None:
         raise InputError("no reference has this ID")
-    result = pair.read_labels()
-    reference = on_grid(pair.reference.read_labels(), result, "the result")
+    result, reference = pair.read_labels(), pair.reference.read_labels()
     return {_TABLE: table_rows(evaluate(result, reference, settings, roi=roi_of(pair.reference)))}
