@@ -5,6 +5,7 @@ import pytest
 
 import napari_kneeasm as ka
 from napari_kneeasm.geometry.transforms import apply
+from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.segmentation import segment as segmenting
 
 PLUGIN = "napari-kneeasm"
@@ -18,21 +19,28 @@ def test_evaluation_colours_the_error(viewer, widget, press, balls):
     moved[truth.data == 1] = 0
     moved[np.roll(truth.data == 1, 1, axis=int(truth.scale.argmax()))] = 1
     viewer.add_labels(moved, name="mine", scale=truth.scale, translate=truth.translate, units="mm")
+    other = surface_parts({"femur": ka.Surface(np.eye(3), [[0, 1, 2]])}, "other")
+    covering = panel.scene.show("other", other)["femur"]
     press(panel, panel.start)
     femur, tibia = panel.table.rows
     assert 0.8 < femur["dice"] < tibia["dice"] == 1
     assert viewer.layers["femur error a"].vertex_values.max() == pytest.approx(1, abs=0.2)
     assert viewer.layers["tibia error a"].vertex_values.max() < 0.01
+    assert not covering.visible
+    press(panel, panel.finish)
+    assert covering.visible and "femur error a" not in viewer.layers
 
 
 def test_playback_follows_the_slider_and_a_click(viewer, widget, press, knees):
     panel = widget("Play back a search")
-    scan, _ = viewer.open([knees / "image-1.nii.gz", knees / "labels-1.nii.gz"], plugin=PLUGIN)
+    files = [knees / "image-1.nii.gz", knees / "labels-1.nii.gz"]
+    scan, labels = viewer.open(files, plugin=PLUGIN)
     before = viewer.dims.point
     press(panel, panel.start)
     frames, first = panel.playback.frames, viewer.layers["femur playback"].vertices
     assert viewer.dims.nsteps[0] == len(frames) and viewer.dims.point[1:] == before
     assert "reference femur" in viewer.layers and len(viewer.layers["outlines"].data)
+    assert not labels.visible
     viewer.dims.set_current_step(0, len(frames) - 1)
     assert "result" in panel.message.value
     assert not np.array_equal(viewer.layers["femur playback"].vertices, first)
@@ -47,7 +55,7 @@ def test_playback_follows_the_slider_and_a_click(viewer, widget, press, knees):
     assert abs(offsets[np.argmin(cost)]) < 1.5
 
     press(panel, panel.finish)
-    assert viewer.dims.ndim == 3 and "femur playback" not in viewer.layers
+    assert viewer.dims.ndim == 3 and "femur playback" not in viewer.layers and labels.visible
 
 
 def test_a_changed_setting_reruns_from_the_same_start(

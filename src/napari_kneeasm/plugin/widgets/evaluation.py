@@ -1,22 +1,23 @@
 """Score labels against a reference, and show where they are wrong."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import Widget
 from napari.layers import Labels
 
-from napari_kneeasm.analysis.evaluation import evaluate
+from napari_kneeasm.analysis.compared import read_compared
+from napari_kneeasm.analysis.evaluation import Scorer
 from napari_kneeasm.analysis.surface_errors import Reference
 from napari_kneeasm.geometry.extraction import label_surfaces
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
-from napari_kneeasm.io.labels import read_labels
-from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import table_rows, write_table
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import case_name, volume_of
+from napari_kneeasm.plugin.layers import case_name, visible_surfaces, volume_of
 from napari_kneeasm.plugin.scene import Scene, surface_parts
+from napari_kneeasm.plugin.widgets.aside import Aside
 from napari_kneeasm.plugin.widgets.choosers import Chooser, NumberingField, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
@@ -69,7 +70,9 @@ class EvaluationPanel(Panel):
         self.start = self.action("Evaluate", self._start, missing=self._missing)
         self.table, self.colouring = ResultTable(), ColourChooser(self.scene)
         self.save = self.action("Save the table…", self._save)
-        self._outcome = column(self.table, fields(self.colouring), self.save)
+        self.finish = self.action("Close the error map", self._end)
+        self._aside = Aside()
+        self._outcome = column(self.table, fields(self.colouring), self.save, self.finish)
         self._outcome.hide()
         inputs = fields(self.result, self.reference, self.numbering, self.roi)
         return [inputs, self.form, self.start, self.status, self._outcome]
@@ -80,8 +83,8 @@ class EvaluationPanel(Panel):
         return self.result.missing() or ("" if differs else "Choose other labels as the reference.")
 
     def _start(self) -> None:
-        frame, layer = self.result.frame(), self.result.layer
-        volumes = frame.volume(layer.data), self.reference.volume(), self.roi.volume()
+        frame = self.result.frame()
+        volumes = self.result.volume(), self.reference.volume(), self.roi.volume()
         steps = _scored(*volumes, self.numbering.numbering(), self.form.settings())
         self.run(steps, partial(self._present, case_name(self.reference.box.value), frame))
 
@@ -90,11 +93,25 @@ class EvaluationPanel(Panel):
         self._rows = [{"case": case, **row} for row in table_rows(table)]
         self.table.fill(table)
         parts = surface_parts(surfaces, f"error {case}", frame, trim=True)
-        self.colouring.colour(self.scene.show("evaluation", parts))
+        layers = self.scene.show("evaluation", parts)
+        # A result's own surfaces lie just where these do.
+        self._aside.hide(set(visible_surfaces(self.layers)) - set(layers.values()))
+        for layer in layers.values():
+            layer.visible = True
+        self.colouring.colour(layers)
         if surfaces:
             self.colouring.box.value = "error_mm"
         self._outcome.show()
-        self.say("Colours are the distance to the reference's surface, in mm.")
+        total = table.iloc[0].get("ski10_total", math.nan)
+        score = "" if math.isnan(total) else f"SKI10 score: {total:.1f} of 100.\n"
+        self.say(f"{score}Colours are the distance to the reference's surface, in mm.")
+
+    def _end(self) -> None:
+        self.colouring.colour({})
+        self._aside.bring_back()
+        self.scene.show("evaluation", {})
+        self._outcome.hide()
+        self.say("")
 
     def _save(self) -> None:
         if path := ask_new_file(self, "Save the scores", "scores.csv"):
@@ -103,11 +120,14 @@ class EvaluationPanel(Panel):
 
 
 def _scored(
-    result: Volume, reference: Any, roi: Volume | None, numbering: str | None, settings: Any
+    result: Volume,
+    reference: Any,
+    roi: Volume | None,
+    numbering: str | None,
+    settings: EvaluationSettings,
 ) -> Steps[Scored]:
     yield Step("Scoring")
-    result = read_labels(result)
-    truth = on_grid(read_labels(reference, numbering), result, "the result")
-    table = evaluate(result, truth, settings, roi=roi)
+    result, truth = read_compared(result, reference, numbering)
+    table = Scorer(truth, roi).table(result, settings)
     yield Step("Measuring the surfaces")
     return table, Reference(truth).with_errors(label_surfaces(result, SurfaceSettings()))

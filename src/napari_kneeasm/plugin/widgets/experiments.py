@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from magicgui.widgets import LineEdit, Widget
 
@@ -19,11 +19,15 @@ from napari_kneeasm.settings.evaluation import EvaluationSettings
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.settings.validation import SweepSettings, ValidationSettings
-from napari_kneeasm.steps import Job, Step, Steps
+from napari_kneeasm.steps import Step, Steps
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from napari_kneeasm.analysis.sweeps import Sweep
     from napari_kneeasm.runner.batches import Report
+
+T = TypeVar("T")
 
 _SHOWN = ["dice", "avgd_mm", "rmsd_mm", "dice_labelled_rows", "ski10_score"]
 
@@ -54,10 +58,12 @@ class _ExperimentPanel(Panel):
     def missing(self) -> str:
         return self.cohort.missing() or ("" if self.output.value else "Choose an output folder.")
 
-    def launch(self, job: Job, on_result: Callable[[Any], object], **given: Any) -> None:
+    def launch(
+        self, work: Callable[..., Steps[T]], on_result: Callable[[T], object], **given: Any
+    ) -> None:
         for form in self.forms.values():
             given |= form.settings().as_dict()
-        self.run(_run(job, self.cohort.reader(), Path(self.output.value), given), on_result)
+        self.run(_run(work, self.cohort.reader(), Path(self.output.value), given), on_result)
 
     def _browse(self) -> None:
         if folder := ask_folder(self, "Choose an output folder"):
@@ -71,19 +77,18 @@ class CrossValidationPanel(_ExperimentPanel):
         inputs = self.inputs()
         self.start = self.action(
             "Cross-validate",
-            lambda: self.launch(ka.cross_validate_cohort, self._present),
+            lambda: self.launch(_cross_validated, self._present),
             missing=self.missing,
         )
         self._outcome = column(self.table, self.plot)
         self._outcome.hide()
         return [*inputs, self.start, self.status, self._outcome]
 
-    def _present(self, report: "Report") -> None:
-        from napari_kneeasm.analysis.score_plots import cases_plot
-
+    def _present(self, outcome: tuple["Report", "Figure"]) -> None:
+        report, figure = outcome
         scores = report.table()
         self.table.fill(scores.filter(["case", "structure", *_SHOWN, "outlier", "status"]))
-        self.plot.present(cases_plot(scores))
+        self.plot.present(figure)
         self._outcome.show()
         lines = [
             f"{name}: Dice {_spread(own['dice'], 3)}, AvgD {_spread(own['avgd_mm'], 2)} mm"
@@ -99,13 +104,14 @@ class SweepPanel(_ExperimentPanel):
     def build(self) -> list[Widget]:
         self.vary = LineEdit(
             label="vary",
-            tooltip="Settings and their values. training_cases gives a learning curve.",
+            tooltip="Any settings of Training, Search or Folds, with _ for a space, and their "
+            "values. 5:50:5 is 5, 10, … 50. training_cases gives a learning curve.",
         )
-        self.vary.native.setPlaceholderText("scales=1,3,5 iterations=5:50:5")
+        self.vary.native.setPlaceholderText("iterations=1,3,10 flexibility=0,1")
         self.form = SettingsForm(self, SweepSettings())
         inputs = self.inputs(fields(self.vary), self.form)
         self.start = self.action("Sweep", self._start, missing=self._missing)
-        self._figures: dict[str, Any] = {}
+        self._figures: dict[str, Figure] = {}
         self.which = combo(lambda: [(name, name) for name in self._figures], label="plot")
         self.which.changed.connect(self._draw)
         self._outcome = column(self.table, fields(self.which), self.plot)
@@ -117,20 +123,20 @@ class SweepPanel(_ExperimentPanel):
 
     def _start(self) -> None:
         own = self.form.settings().as_dict()
-        self.launch(ka.sweep_cohort, self._present, vary=self.vary.value, **own)
+        self.launch(_swept, self._present, vary=self.vary.value, **own)
 
-    def _present(self, sweep: "Sweep") -> None:
-        from napari_kneeasm.analysis.score_plots import sweep_plots
-
+    def _present(self, outcome: tuple["Sweep", dict[str, "Figure"]]) -> None:
+        sweep, self._figures = outcome
         self.table.fill(sweep.table.filter(["trial", *sweep.plan.values, *_SHOWN, "unscored"]))
         self.table.select(sweep.best_trial - 1)
-        self._figures = dict(sweep_plots(sweep))
         self.which.reset_choices()
         self._draw()
         self._outcome.show()
+        best = sweep.plan.changes[sweep.best_trial - 1]
+        values = ", ".join(f"{name} = {value}" for name, value in best.items())
         self.say(
-            f"Trial {sweep.best_trial} is best. Its settings are in the output folder as "
-            "best-settings.toml, for Load… in Train and in Segment."
+            f"Trial {sweep.best_trial} is best: {values}. Its settings are in the output folder "
+            "as best-settings.toml, for Load… in Train and in Segment."
         )
 
     def _draw(self) -> None:
@@ -142,6 +148,22 @@ def _spread(values: Any, digits: int) -> str:
     return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * int(values.count() > 1)
 
 
-def _run(job: Job, read: Callable[[], list[Case]], output: Path, given: dict) -> Steps[Any]:
+def _run(
+    work: Callable[..., Steps[T]], read: Callable[[], list[Case]], output: Path, given: dict
+) -> Steps[T]:
     yield Step("Listing the cases")
-    return (yield from job.steps(read(), output, **given))
+    return (yield from work(read(), output, **given))
+
+
+def _cross_validated(*args: Any, **given: Any) -> Steps[tuple["Report", "Figure"]]:
+    from napari_kneeasm.analysis.score_plots import cases_plot
+
+    report = yield from ka.cross_validate_cohort.steps(*args, **given)
+    return report, cases_plot(report.table())
+
+
+def _swept(*args: Any, **given: Any) -> Steps[tuple["Sweep", dict[str, "Figure"]]]:
+    from napari_kneeasm.analysis.score_plots import sweep_plots
+
+    sweep = yield from ka.sweep_cohort.steps(*args, **given)
+    return sweep, dict(sweep_plots(sweep))

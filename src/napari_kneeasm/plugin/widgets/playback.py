@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from magicgui.widgets import Widget
-from napari.layers import Image
+from napari.layers import Image, Labels
 
 import napari_kneeasm as ka
 from napari_kneeasm.geometry.transforms import apply, unit
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import LayerData, points_layer, surface_layer
+from napari_kneeasm.plugin.layers import LayerData, is_surface, points_layer, surface_layer
 from napari_kneeasm.plugin.scene import surface_parts
+from napari_kneeasm.plugin.widgets.aside import Aside
 from napari_kneeasm.plugin.widgets.choosers import ModelChooser, VolumeChooser
 from napari_kneeasm.plugin.widgets.evaluation import OptionalLabels
 from napari_kneeasm.plugin.widgets.form import SettingsForm
@@ -20,8 +21,11 @@ from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, column, fields
 from napari_kneeasm.plugin.widgets.plot import Plot
 from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.steps import Steps
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from napari_kneeasm.analysis.playback import Playback
 
 _SLIDER = "playback slider"
@@ -35,13 +39,13 @@ class PlaybackPanel(Panel):
     def build(self) -> list[Widget]:
         self.playback: Playback | None = None
         self.vertex: tuple[str, int] | None = None
-        self.iteration = 0
+        self.iteration, self._aside = 0, Aside()
         self.scan = VolumeChooser(self.scene, "scan", Image)
         self.model = ModelChooser(self)
         self.reference = OptionalLabels(self.scene, "reference", "label")
         self.form = SettingsForm(self, SearchSettings(), frame=self.scan.frame)
         self.start = self.action(
-            "Search", self._start, missing=lambda: self.scan.missing() or self.form.missing()
+            "Play back", self._start, missing=lambda: self.scan.missing() or self.form.missing()
         )
         self.course, self.profile = Plot(260), Plot(220)
         self.finish = self.action("Close the playback", self._end)
@@ -49,23 +53,23 @@ class PlaybackPanel(Panel):
         self._outcome.hide()
         self._follow_model()
         self.scene.handover.events.model.connect(self._follow_model)
-        self.scene.viewer.dims.events.point.connect(self._follow_slider)
+        self.scene.viewer.dims.events.point.connect(self._on_slider)
         inputs = fields(self.scan, self.model, self.reference)
-        return [inputs, Fold("Search", self.form), self.start, self.status, self._outcome]
+        return [inputs, Fold("Search settings", self.form), self.start, self.status, self._outcome]
 
     def _follow_model(self) -> None:
         self.attempt(lambda: self.form.set_defaults(self.model.model().search))
 
     def _start(self) -> None:
-        frame = self.scan.frame()
-        scan, reference = frame.volume(self.scan.layer.data), self.reference.volume()
+        scan, reference = self.scan.volume(), self.reference.volume()
         steps = ka.play.steps(scan, self.model.model(), self.form.settings(), reference=reference)
-        self.run(steps, partial(self._present, frame))
+        self.run(_plotted(steps), partial(self._present, self.scan.frame()))
 
-    def _present(self, frame: Frame, playback: "Playback") -> None:
+    def _present(self, frame: Frame, plotted: tuple["Playback", "Figure"]) -> None:
         self._end()
-        viewer, figure = self.scene.viewer, playback.plot()
+        viewer, (playback, figure) = self.scene.viewer, plotted
         self._frame, self.iteration = frame, 0
+        self._aside.hide(x for x in self.layers if isinstance(x, Labels) or is_surface(x))
         self._marks = [axes.axvline(0, color="black") for axes in figure.axes]
         self.course.present(figure)
         truth = playback.reference.surfaces if playback.reference else {}
@@ -76,7 +80,7 @@ class PlaybackPanel(Panel):
         self.scene.show("playback reference", parts)
         place = viewer.dims.point[-3:]
         self.scene.show(_SLIDER, {"slider": _slider(len(playback.frames), frame)})
-        viewer.dims.set_axis_label(_AXIS, "iteration")
+        viewer.dims.set_axis_label(_AXIS, "iter")
         viewer.dims.set_point(range(_AXIS, 0), (0, *place))
         viewer.mouse_drag_callbacks.append(self._on_mouse)
         self.playback = playback
@@ -87,10 +91,15 @@ class PlaybackPanel(Panel):
         if self.playback:
             self.scene.viewer.mouse_drag_callbacks.remove(self._on_mouse)
         self.playback = self.vertex = None
+        self._aside.bring_back()
         for result in ("playback", "playback reference", _SLIDER):
             self.scene.show(result, {})
         self._outcome.hide()
         self.say("")
+
+    def _on_slider(self) -> None:
+        if self.playback:
+            self.attempt(self._follow_slider)
 
     def _follow_slider(self) -> None:
         dims = self.scene.viewer.dims
@@ -143,6 +152,11 @@ class PlaybackPanel(Panel):
         if np.isfinite(rank):
             self.vertex = name, vertex
             self._draw()
+
+
+def _plotted(steps: Steps["Playback"]) -> Steps[tuple["Playback", "Figure"]]:
+    playback = yield from steps
+    return playback, playback.plot()
 
 
 def _slider(count: int, frame: Frame) -> LayerData:
