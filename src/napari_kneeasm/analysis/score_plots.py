@@ -60,7 +60,7 @@ def draw_line(axes: Axes, sweep: Sweep, name: str, label: str = "") -> None:
     )
     axes.set(xlabel=name, ylabel=f"{_title(sweep)}, mean ± SD")
     if means.index.dtype.kind == "i":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5], min_n_ticks=1))
 
 
 def heat_map(sweep: Sweep, rows: str, columns: str) -> Figure:
@@ -77,7 +77,7 @@ def heat_map(sweep: Sweep, rows: str, columns: str) -> Figure:
     for (y, x), value in np.ndenumerate(grid.to_numpy()):
         if np.isfinite(value) and grid.shape[1] <= 8:
             ink = "black" if image.cmap(image.norm(value))[1] > 0.6 else "white"
-            axes.text(x, y, f"{value:.3g}", ha="center", va="center", color=ink)
+            axes.text(x, y, f"{value:#.3g}", ha="center", va="center", color=ink)
     return figure
 
 

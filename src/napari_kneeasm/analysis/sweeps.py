@@ -62,7 +62,7 @@ class Plan:
         scores = pd.concat(map(with_outliers, tables), keys=range(1, len(tables) + 1))
         result = Sweep(self, scores.droplevel(1).rename_axis("trial").reset_index())
         for name in result.idle:
-            log.warning("%s changed no score: with these settings it has no part to play", name)
+            log.warning("%s changed no score: these values do not matter to these models", name)
         return result
 
 

@@ -128,7 +128,7 @@ def _write_sweeps(name: str, sweeps: Mapping[str, Sweep], folder: Path) -> None:
     figure, axes = blank()
     for preset, each in sweeps.items():
         draw_line(axes, each, name, preset)
-        if name != _SIZE:
+        if name != _SIZE and each.plan.values[_SIZE][1:]:
             heat_map(each, name, _SIZE).savefig(folder / f"{stem}-{preset}.png")
     axes.legend()
     figure.savefig(folder / f"{stem}.png")
