@@ -2,6 +2,7 @@
 
 The SKI10-sized cases are simulated from the starter model. They measure time, not accuracy.
 `sweep` is the thesis's whole sweep of the classic preset, about a thousand searches.
+`change` opens napari: on a server, run it under xvfb-run.
 """
 
 import runpy
@@ -17,7 +18,6 @@ from real_scans import arguments, heading, row, t1_cases
 
 import napari_kneeasm as ka
 from napari_kneeasm.analysis.trials import Experiment, Trial
-from napari_kneeasm.segmentation.segment import Segmenter
 from napari_kneeasm.steps import finish
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ski10_like_cohort.py"
@@ -33,6 +33,10 @@ VARIANTS = [
     {"profile": "grey", "normalisation": "bone"},
     {"fitter": "posterior", "flexibility": 1, "refinements": 2},
 ]
+CHANGES = {
+    "starter": {"iterations": 4, "refinements": 1, "flexibility": 0.5},
+    "classic": {"iterations": 8, "mode_limit": 2, "search_length": 8},
+}
 
 
 def accuracy(data):
@@ -65,19 +69,29 @@ def leave_one_out(folder, preset):
 
 
 def changed_settings(folder):
-    """What the Segment widget does when a setting changes, without drawing the result."""
+    """From a changed field of the Segment widget until the new result is drawn."""
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    def shown():
+        while panel.progress.busy or panel.result.settings != panel.form.settings():
+            QApplication.processEvents()
+            time.sleep(0.005)
+        QApplication.processEvents()
+
     first, *others = ka.read_cohort(folder)
     models = {"starter": ka.load_model(), "classic": ka.train(others[:4], preset="classic")}
-    changes = {
-        "starter": [{"iterations": 4}, {"refinements": 1}, {"flexibility": 0.5}],
-        "classic": [{"iterations": 8}, {"mode_limit": 2}, {"search_length": 8}],
-    }
     for name, model in models.items():
-        segmenter = Segmenter(first.image, model)
-        finish(segmenter.steps(model.search))
-        for each in changes[name]:
-            _, wall, cpu = timed(finish, segmenter.steps(model.search.changed(**each)))
-            row(f"{name}, after changing {next(iter(each))}", wall, cpu)
+        viewer = napari.Viewer()
+        viewer.open(first.image, plugin="napari-kneeasm")
+        _, panel = viewer.window.add_plugin_dock_widget("napari-kneeasm", "Segment")
+        panel.scene.handover.use(name, model)
+        panel.start.native.click()
+        shown()
+        for setting, value in CHANGES[name].items():
+            panel.form.fields[setting].value = value
+            row(f"{name}, after changing {setting}", *timed(shown)[1:])
+        viewer.close()
 
 
 def sweep(folder):
