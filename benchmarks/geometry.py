@@ -10,7 +10,7 @@ import numpy as np
 from real_scans import arguments, heading
 from scipy import ndimage
 
-from napari_kneeasm.analysis.distances import border_distances
+from napari_kneeasm.analysis.distances import Border
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.extraction import mask_surface
 from napari_kneeasm.geometry.masks import bounding_box
@@ -177,7 +177,7 @@ def surface_distances(mask, box):
     return compare(
         "surface distances, 1.3 mm shift",
         "mean {:.2f} mm by its own definition".format,
-        lambda: border_distances(mask.array, moved, mask.affine).mean(),
+        lambda: Border(mask.array, mask.affine).distances(Border(moved, mask.affine)).mean(),
         {"medpy": medpy, "surface-distance": surface_distance, "SimpleITK Maurer": simpleitk},
     )
 

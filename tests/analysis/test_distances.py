@@ -5,11 +5,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from napari_kneeasm.analysis.distances import Border, border_distances
+from napari_kneeasm.analysis.distances import Border
 
 SKI10 = np.diag([0.5, 0.39, 0.39, 1])
 X, Y, Z = np.ix_(*(np.arange(-24, 24, step) for step in np.diag(SKI10)[:3]))
 RADII = np.sqrt(X**2 + Y**2 + Z**2)
+
+
+def border_distances(first, second, affine):
+    return Border(first, affine).distances(Border(second, affine))
 
 
 def border_errors(first, second, affine):

@@ -66,11 +66,6 @@ class Border:
         return KDTree(points, leafsize=64, compact_nodes=False, balanced_tree=False)
 
 
-def border_distances(first: np.ndarray, second: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    """The pooled distances in mm between two masks on one grid; none if either has no border."""
-    return Border(first, affine).distances(Border(second, affine))
-
-
 @lru_cache(maxsize=4)
 def _outward(entries: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The steps to nearby voxels of a grid with these axes, shortest first, and their lengths."""

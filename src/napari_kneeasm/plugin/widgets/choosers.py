@@ -114,6 +114,30 @@ class VolumeChooser(LayerChooser):
         return off_thread(self.frame().volume, self.layer.data)
 
 
+class OptionalLabels(Chooser):
+    """A Labels layer, or none. A new one is chosen at once if its name starts with `prefix`."""
+
+    def __init__(self, scene: Scene, label: str, prefix: str) -> None:
+        self._prefix, self._known = prefix, set[str]()
+        super().__init__(scene, label)
+        self.update_choices()
+
+    def choices(self) -> Choices:
+        layers = [each for each in self.scene.own_layers() if isinstance(each, Labels)]
+        return [("none", "none"), *((each.name, each) for each in layers if each.ndim == 3)]
+
+    def update_choices(self) -> None:
+        super().update_choices()
+        for _, layer in self.choices()[1:]:
+            if layer.unique_id not in self._known and layer.name.startswith(self._prefix):
+                self.box.value = layer
+            self._known.add(layer.unique_id)
+
+    def volume(self) -> Volume | None:
+        layer = self.box.value
+        return volume_of(layer, self.scene.viewer.layers) if isinstance(layer, Labels) else None
+
+
 class PointChooser(Chooser):
     """A point in LPS mm: the last of a Points layer, one from a settings file, or none.
 

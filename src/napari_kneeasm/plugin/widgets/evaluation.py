@@ -15,14 +15,14 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.tables import table_rows, write_table
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import case_name, visible_surfaces, volume_of
-from napari_kneeasm.plugin.scene import Scene, surface_parts
+from napari_kneeasm.plugin.layers import case_name, visible_surfaces
+from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.aside import Aside
-from napari_kneeasm.plugin.widgets.choosers import Chooser, NumberingField, VolumeChooser
+from napari_kneeasm.plugin.widgets.choosers import NumberingField, OptionalLabels, VolumeChooser
 from napari_kneeasm.plugin.widgets.colouring import ColourChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
-from napari_kneeasm.plugin.widgets.parts import Choices, ask_new_file, column, fields
+from napari_kneeasm.plugin.widgets.parts import ask_new_file, column, fields
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.settings.evaluation import EvaluationSettings
 from napari_kneeasm.settings.surface import SurfaceSettings
@@ -32,30 +32,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Scored = tuple["pd.DataFrame", dict[str, Surface]]
-
-
-class OptionalLabels(Chooser):
-    """A Labels layer, or none. A new one is chosen at once if its name starts with `prefix`."""
-
-    def __init__(self, scene: Scene, label: str, prefix: str) -> None:
-        self._prefix, self._known = prefix, set[str]()
-        super().__init__(scene, label)
-        self.update_choices()
-
-    def choices(self) -> Choices:
-        layers = [each for each in self.scene.own_layers() if isinstance(each, Labels)]
-        return [("none", "none"), *((each.name, each) for each in layers if each.ndim == 3)]
-
-    def update_choices(self) -> None:
-        super().update_choices()
-        for _, layer in self.choices()[1:]:
-            if layer.unique_id not in self._known and layer.name.startswith(self._prefix):
-                self.box.value = layer
-            self._known.add(layer.unique_id)
-
-    def volume(self) -> Volume | None:
-        layer = self.box.value
-        return volume_of(layer, self.scene.viewer.layers) if isinstance(layer, Labels) else None
 
 
 class EvaluationPanel(Panel):

@@ -1,25 +1,23 @@
 """Cross-validation and sweeps. They write into a folder as the commands do, and so can resume."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from magicgui.widgets import LineEdit, Widget
 
 import napari_kneeasm as ka
-from napari_kneeasm.io.cases import Case
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, ask_folder, button, column, combo, fields, row
-from napari_kneeasm.plugin.widgets.plot import Plot
+from napari_kneeasm.plugin.widgets.plot import Plot, plotted
 from napari_kneeasm.plugin.widgets.presets import preset_chooser
 from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.settings.evaluation import EvaluationSettings
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.settings.validation import SweepSettings, ValidationSettings
-from napari_kneeasm.steps import Step, Steps
+from napari_kneeasm.steps import Job, Steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,12 +56,10 @@ class _ExperimentPanel(Panel):
     def missing(self) -> str:
         return self.cohort.missing() or ("" if self.output.value else "Choose an output folder.")
 
-    def launch(
-        self, work: Callable[..., Steps[T]], on_result: Callable[[T], object], **given: Any
-    ) -> None:
+    def steps(self, job: Job[..., T], **given: Any) -> Steps[T]:
         for form in self.forms.values():
             given |= form.settings().as_dict()
-        self.run(_run(work, self.cohort.reader(), Path(self.output.value), given), on_result)
+        return self.cohort.steps(job, Path(self.output.value), **given)
 
     def _browse(self) -> None:
         if folder := ask_folder(self, "Choose an output folder"):
@@ -75,14 +71,13 @@ class CrossValidationPanel(_ExperimentPanel):
 
     def build(self) -> list[Widget]:
         inputs = self.inputs()
-        self.start = self.action(
-            "Cross-validate",
-            lambda: self.launch(_cross_validated, self._present),
-            missing=self.missing,
-        )
+        self.start = self.action("Cross-validate", self._start, missing=self.missing)
         self._outcome = column(self.table, self.plot)
         self._outcome.hide()
         return [*inputs, self.start, self.status, self._outcome]
+
+    def _start(self) -> None:
+        self.run(plotted(self.steps(ka.cross_validate_cohort), _cases_plot), self._present)
 
     def _present(self, outcome: tuple["Report", "Figure"]) -> None:
         report, figure = outcome
@@ -122,8 +117,8 @@ class SweepPanel(_ExperimentPanel):
         return self.missing() or ("" if self.vary.value.strip() else "Say what to vary.")
 
     def _start(self) -> None:
-        own = self.form.settings().as_dict()
-        self.launch(_swept, self._present, vary=self.vary.value, **own)
+        steps = self.steps(ka.sweep_cohort, vary=self.vary.value, **self.form.settings().as_dict())
+        self.run(plotted(steps, _sweep_plots), self._present)
 
     def _present(self, outcome: tuple["Sweep", dict[str, "Figure"]]) -> None:
         sweep, self._figures = outcome
@@ -148,22 +143,13 @@ def _spread(values: Any, digits: int) -> str:
     return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * int(values.count() > 1)
 
 
-def _run(
-    work: Callable[..., Steps[T]], read: Callable[[], list[Case]], output: Path, given: dict
-) -> Steps[T]:
-    yield Step("Listing the cases")
-    return (yield from work(read(), output, **given))
-
-
-def _cross_validated(*args: Any, **given: Any) -> Steps[tuple["Report", "Figure"]]:
+def _cases_plot(report: "Report") -> "Figure":
     from napari_kneeasm.analysis.score_plots import cases_plot
 
-    report = yield from ka.cross_validate_cohort.steps(*args, **given)
-    return report, cases_plot(report.table())
+    return cases_plot(report.table())
 
 
-def _swept(*args: Any, **given: Any) -> Steps[tuple["Sweep", dict[str, "Figure"]]]:
+def _sweep_plots(sweep: "Sweep") -> dict[str, "Figure"]:
     from napari_kneeasm.analysis.score_plots import sweep_plots
 
-    sweep = yield from ka.sweep_cohort.steps(*args, **given)
-    return sweep, dict(sweep_plots(sweep))
+    return dict(sweep_plots(sweep))

@@ -14,14 +14,12 @@ from napari_kneeasm.plugin.coordinates import Frame
 from napari_kneeasm.plugin.layers import LayerData, is_surface, points_layer, surface_layer
 from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.aside import Aside
-from napari_kneeasm.plugin.widgets.choosers import ModelChooser, VolumeChooser
-from napari_kneeasm.plugin.widgets.evaluation import OptionalLabels
+from napari_kneeasm.plugin.widgets.choosers import ModelChooser, OptionalLabels, VolumeChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, column, fields
-from napari_kneeasm.plugin.widgets.plot import Plot
+from napari_kneeasm.plugin.widgets.plot import Plot, plotted
 from napari_kneeasm.settings.search import SearchSettings
-from napari_kneeasm.steps import Steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,11 +61,13 @@ class PlaybackPanel(Panel):
     def _start(self) -> None:
         scan, reference = self.scan.volume(), self.reference.volume()
         steps = ka.play.steps(scan, self.model.model(), self.form.settings(), reference=reference)
-        self.run(_plotted(steps), partial(self._present, self.scan.frame()))
+        self.run(
+            plotted(steps, lambda each: each.plot()), partial(self._present, self.scan.frame())
+        )
 
-    def _present(self, frame: Frame, plotted: tuple["Playback", "Figure"]) -> None:
+    def _present(self, frame: Frame, outcome: tuple["Playback", "Figure"]) -> None:
         self._end()
-        viewer, (playback, figure) = self.scene.viewer, plotted
+        viewer, (playback, figure) = self.scene.viewer, outcome
         self._frame, self.iteration = frame, 0
         self._aside.hide(x for x in self.layers if isinstance(x, Labels) or is_surface(x))
         self._marks = [axes.axvline(0, color="black") for axes in figure.axes]
@@ -152,11 +152,6 @@ class PlaybackPanel(Panel):
         if np.isfinite(rank):
             self.vertex = name, vertex
             self._draw()
-
-
-def _plotted(steps: Steps["Playback"]) -> Steps[tuple["Playback", "Figure"]]:
-    playback = yield from steps
-    return playback, playback.plot()
 
 
 def _slider(count: int, frame: Frame) -> LayerData:

@@ -1,8 +1,22 @@
 """A matplotlib figure in a panel."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from magicgui.widgets import Container, Widget
 from matplotlib.figure import Figure
 from qtpy.QtWidgets import QSizePolicy
+
+from napari_kneeasm.steps import Steps
+
+T = TypeVar("T")
+F = TypeVar("F")
+
+
+def plotted(steps: Steps[T], plot: Callable[[T], F]) -> Steps[tuple[T, F]]:
+    """The result of `steps` with its figures, which are too slow to make on the GUI thread."""
+    result = yield from steps
+    return result, plot(result)
 
 
 class Plot(Container[Widget]):
