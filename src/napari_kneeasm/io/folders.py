@@ -102,7 +102,10 @@ def _series(folder: Path, role: str) -> list[Found]:
     except InputError:
         return [whole]  # It fails again when it is read, as one case among the others.
     for each in series:
-        log.info("%s: %s%s", folder, each, each.unusable and f" is left out: {each.unusable}")
+        if each.unusable:
+            log.warning("%s: %s is left out: %s", folder, each, each.unusable)
+        else:
+            log.info("%s: %s", folder, each)
     scans = {each.file: each for each in reversed(series) if not each.unusable}
     if len(series) == 1 and scans:
         return [whole]
