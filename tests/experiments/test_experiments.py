@@ -17,7 +17,7 @@ from napari_kneeasm.analysis.sweeps import Plan
 from napari_kneeasm.cli.main import main
 from napari_kneeasm.correspondence.cohort import case_bones
 from napari_kneeasm.correspondence.master import fewest_vertices
-from napari_kneeasm.segmentation import examples
+from napari_kneeasm.segmentation import examples, training
 from napari_kneeasm.steps import finish
 
 QUICK = ["--method", "kernel", "--template-edge", "4", "--iterations", "2"]
@@ -40,6 +40,8 @@ def calls(monkeypatch):
 
     spy(examples, "_warped", lambda a: a[2].id)
     spy(examples, "_profiles", lambda a: None)
+    spy(training, "_learned", lambda a: None)
+    spy(training, "_appearance", lambda a: None)
     spy(trials, "_scored", lambda a: a[2].case.id)
     return log
 
@@ -111,7 +113,8 @@ def test_a_sweep_does_work_once_resumes_and_saves_its_best(folder, quick, calls,
     assert not (tmp_path / "sweep.csv").exists()
     calls.clear()
     sweep = ka.sweep_cohort(folder, tmp_path, vary, strategy="grid", **keywords)
-    assert Counter(name for name, _ in calls) == {"_warped": 2, "_profiles": 4, "_scored": 6}
+    once = {"_warped": 2, "_profiles": 4, "_learned": 1, "_appearance": 2, "_scored": 6}
+    assert Counter(name for name, _ in calls) == once
     assert not {c for n, c in calls if n == "_warped"} & set(sweep.scores.case)
     best = sweep.table.loc[sweep.table.avgd_mm.idxmin()]
     assert sweep.best_trial == best.trial and len(list(tmp_path.glob("sweep-*.png"))) == 6
@@ -132,6 +135,12 @@ def test_a_setting_without_effect_is_named_and_a_failing_one_stops_no_other(
     lost, kept = finish(experiment.run([base.changed(flag_residual=0.05, template_edge=8), base]))
     assert set(lost.status) == {"failed"} and lost.notes[0].startswith("training: ")
     assert kept.dice.notna().all()
+
+
+def test_a_refused_search_fails_no_other_on_its_case(experiment, base):
+    trials = [base.changed(start_point=(900, 0, 0)), base.changed(iterations=1)]
+    lost, kept = finish(experiment.run(trials))
+    assert lost.notes.str.contains("outside the scan").all() and kept.dice.notna().all()
 
 
 def test_the_summary_names_outliers():
