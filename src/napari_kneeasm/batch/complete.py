@@ -25,6 +25,7 @@ from napari_kneeasm.runner.batches import Report, Tables, Task, run_batch, save_
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.settings.completion import CompletionSettings
+from napari_kneeasm.shape.annotations import landmark_tables
 from napari_kneeasm.steps import Job, Steps
 
 _TABLE = "results.csv"
@@ -156,7 +157,5 @@ def _write(results: list[Completion], sided: bool, case: Case, folder: Path) -> 
             "notes": " ".join(result.notes),
         }
         tables[_TABLE].append(row)
-        for landmark, place in result.landmarks.items():
-            coordinates = dict(zip("xyz", place.round(3).tolist(), strict=True))
-            tables.setdefault("landmarks.csv", []).append({"landmark": landmark, **coordinates})
-    return tables
+    places = {name: place for each in results for name, place in each.landmarks.items()}
+    return tables | landmark_tables(places)

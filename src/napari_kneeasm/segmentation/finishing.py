@@ -53,6 +53,8 @@ def finished(
     if estimated:
         labels = replace(labels, header={**labels.header, "estimated": " ".join(estimated)})
     verdict = judge(start, fit, bones, estimated)
+    marks = {name: model.annotations.within(model.shape.spans[name]) for name in bones}
+    surfaces |= {name: marks[name].marked(bone) for name, bone in bones.items()}
     return Segmentation(
         labels=labels,
         surfaces=surfaces,
@@ -64,6 +66,7 @@ def finished(
         estimated=estimated,
         notes=verdict.notes,
         settings=settings,
+        landmarks=model.annotations.positions(joined(list(bones.values()))),
     )
 
 

@@ -1,7 +1,7 @@
 """What segmenting one scan gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,7 @@ class Segmentation:
         boundary: What bone means here: `cortex`, `marrow`, or `labels` (the training labels').
         estimated: Cartilages that the scan does not show well enough to measure.
         notes: What a user should know about this result, a sentence each.
+        landmarks: Where the model's landmarks lie. Its zones are the bones' values `zone_<name>`.
     """
 
     labels: Volume
@@ -42,6 +43,7 @@ class Segmentation:
     estimated: tuple[str, ...]
     notes: tuple[str, ...]
     settings: SearchSettings
+    landmarks: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def points(self) -> dict[str, np.ndarray]:

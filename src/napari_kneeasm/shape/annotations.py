@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -59,3 +60,12 @@ class Annotations:
     def positions(self, surface: Surface) -> dict[str, np.ndarray]:
         """Where each landmark lies on `surface`."""
         return {name: each @ surface.vertices for name, each in self.landmarks.items()}
+
+
+def landmark_tables(positions: Mapping[str, np.ndarray]) -> dict[str, list[dict[str, Any]]]:
+    """One case's rows of `landmarks.csv`; no such table if there are no landmarks."""
+    rows = [
+        {"landmark": name, **dict(zip("xyz", place.round(3).tolist(), strict=True))}
+        for name, place in positions.items()
+    ]
+    return {"landmarks.csv": rows} if rows else {}
