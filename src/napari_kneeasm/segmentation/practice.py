@@ -1,6 +1,7 @@
 """Lessons from simulated scans, on which a boundary network learns what any knee looks like."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.appearance.evidence import Probes, Scan
@@ -33,6 +34,8 @@ def practice(
         tissues = draw_tissues(_SEQUENCES[rng.integers(len(_SEQUENCES))], rng, spread=0.25)
         if rng.random() < _HEALTHY:
             tissues = tissues._replace(lesions=-5.0)
+        # Blur and pores lift a real cortex, often to the brightness of a ligament.
+        tissues = tissues._replace(cortex=tissues.cortex * rng.uniform(0.7, 2.2))
         signal = Signal(anatomy, tissues, rng)
         grid = _random_grid(rng.choice(plates if rng.random() < 0.3 else points), rng)
         fat, water = rendered(signal, grid, rng)
@@ -41,12 +44,10 @@ def practice(
         clearance = (walls * grid.spacing).min(axis=1)
         odds = (within & (clearance > 0)) * np.where(clearance > 7, 1, 0.12)
         odds *= 1 + 0.7 * (thickness > 0)
-        # Painting is the slow part, so each serves twice. Gradient echoes can oppose fat to water.
-        for gain in (1, rng.lognormal(0, 0.3) * (-1 if rng.random() < 0.15 else 1)):
-            # Thin slices and small pixels are the noisy ones.
-            noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
-            noise *= rng.choice([1, 1, 1, 2.5])
-            scan, displacement = acquire(gain * fat, water, grid, noise, rng)
+        # Painting is the slow part, so each serves twice. 3D scans can oppose fat to water.
+        opposed = grid.spacing[0] < 2 and rng.random() < 0.2
+        for gain in (1, rng.lognormal(0, 0.3) * (-1 if opposed else 1)):
+            scan, displacement = _scanned(gain * fat, water, grid, rng)
             rows = rng.choice(len(odds), _PROBES_PER_SCAN, p=odds / odds.sum())
             probes = Probes(rows, whole.vertices[rows], whole.normals[rows], _askew(0.12, rng))
             truths = {
@@ -57,6 +58,19 @@ def practice(
             }
             results.append(lessons(Scan(scan), probes, truths, places, rng))
     return pooled(results)
+
+
+def _scanned(
+    fat: np.ndarray, water: np.ndarray, grid: Volume, rng: np.random.Generator
+) -> tuple[Volume, np.ndarray]:
+    # Thin slices and small pixels are the noisy ones.
+    noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
+    noise *= rng.choice([1, 1, 1, 2.5])
+    # Many scans resolve less than their pixels; their noise is as strong, but coarser.
+    blur = rng.uniform(0, 0.5, 2) / grid.spacing[1:] * (rng.random() < 0.6)
+    noise *= np.sqrt(np.maximum(2.5 * blur, 1).prod())
+    scan, displacement = acquire(fat, water, grid, noise, rng)
+    return scan.with_array(ndimage.gaussian_filter(scan.array, (0, *blur))), displacement
 
 
 def _askew(sd: float, rng: np.random.Generator) -> np.ndarray:
