@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from napari_kneeasm.analysis.morphometry.change import NOISE_SOURCES
 from napari_kneeasm.analysis.morphometry.measurement import MEASURES
 from napari_kneeasm.analysis.overlay import overlay
 from napari_kneeasm.analysis.page import Html, page, picture, table, tag
@@ -155,7 +156,8 @@ def _analyses(folder: Path, reviews: Sequence[Review]) -> Iterator[Html]:
         yield from heading("Change between visits", SUMMARY, "kneeasm change")
         yield picture(folder / MEAN_MAP, "the mean change in thickness")
         changes = pd.read_csv(folder / SUMMARY, dtype={"visit": str}).dropna(axis=1, how="all")
-        yield table(changes.to_dict("records"))
+        yield from (tag("p", NOISE_SOURCES[each]) for each in set(changes.get("noise_from", ())))
+        yield table(changes.drop(columns="noise_from", errors="ignore").to_dict("records"))
     if (folder / SCORES).exists():
         yield from heading("Shape statistics", SCORES, "kneeasm statistics")
         yield picture(folder / "statistics.png", "shape scores and model quality")

@@ -1,20 +1,13 @@
 """kneeasm measure, and kneeasm change"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import napari_kneeasm as ka
-from napari_kneeasm.cli.options import Labels, Output, Running, settings_options
+from napari_kneeasm.cli.options import Labels, Output, Running, Scans, settings_options
 from napari_kneeasm.cli.terminal import say, show_progress, show_report, show_table
 from napari_kneeasm.settings.study import MeasurementSettings
 
 Options = settings_options(MeasurementSettings)
-Scans = Annotated[
-    Path | None,
-    Parameter(help="The folder or table that was segmented, for its images, subjects and visits."),
-]
 
 _MAIN = "femur medial_weight_bearing_femur lateral_weight_bearing_femur medial_tibia lateral_tibia"
 MAIN_REGIONS = (*_MAIN.split(), "patella")
@@ -64,13 +57,14 @@ def change(
     """
     import pandas as pd
 
-    from napari_kneeasm.analysis.morphometry.change import summary
+    from napari_kneeasm.analysis.morphometry.change import NOISE_SOURCES, summary
 
     with running.keywords() as keywords:
         keywords |= {"scans": scans, "time": time, "numbering": labels, **options.changes()}
         report = show_progress(ka.change_cohort.steps(inputs, output, **keywords))
     rows = [row for row in summary(pd.DataFrame(report.rows)) if row["region"] in MAIN_REGIONS]
     show_table(rows, "region", "visit", "knees", "change_mm", "low_mm", "high_mm", "noise_mm")
+    say(NOISE_SOURCES[report.rows[0]["noise_from"]])
     return show_report(report)
 
 

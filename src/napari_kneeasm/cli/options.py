@@ -23,6 +23,11 @@ Labels = Annotated[
     str | None,
     Parameter(help="The labels' values if they are not the usual: femur=5,tibia=6 or femur=1+7."),
 ]
+Scans = Annotated[
+    Path | None,
+    Parameter(help="The folder or table that was segmented, for its images, subjects and visits."),
+]
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 PresetName = Annotated[
     Preset, Parameter(help="classic: the thesis's method. Other options override its values.")
 ]
@@ -41,7 +46,7 @@ class Running:
         scheduler: Run on the workers of the dask scheduler at this address.
     """
 
-    cases: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    cases: Names = None
     workers: int | None = None
     isolate: Annotated[bool, Parameter(negative=())] = False
     scheduler: str | None = None

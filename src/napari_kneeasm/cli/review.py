@@ -1,6 +1,5 @@
 """kneeasm review, and kneeasm report"""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,9 +7,15 @@ from cyclopts import Parameter
 
 import napari_kneeasm as ka
 from napari_kneeasm.cli.measure import Options as MeasurementOptions
-from napari_kneeasm.cli.measure import Scans
-from napari_kneeasm.cli.options import Labels, Output, Running, settings_options
-from napari_kneeasm.cli.statistics import Names
+from napari_kneeasm.cli.options import (
+    Labels,
+    Names,
+    Output,
+    Running,
+    Scans,
+    check_view,
+    settings_options,
+)
 from napari_kneeasm.cli.terminal import say, show_progress, show_report, show_table
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.settings.study import CorrectionSettings
@@ -43,8 +48,7 @@ def review(
         correct: A case's ID, and a file of points that its boundary should pass through.
         boundary: Which boundary the points are on.
     """
-    if view and not find_spec("napari"):
-        raise InputError("--view needs napari: install the extra named gui")
+    check_view(view)
     session = ka.Review(results, scans)
     wanted = {"accepted": accept, "rejected": reject, "undecided": reopen}
     decisions = [
@@ -58,17 +62,16 @@ def review(
         session.save(case, ka.correct(labels, points, boundary, image=image, **options.changes()))
     for decision in decisions:
         session.decide(*decision)
-    if not view:
-        session.complete_meshes()
     table = session.table()
     waiting = table[table["case"].isin(session.waiting())]
     if len(waiting):
         show_table(waiting[:_LISTED].to_dict("records"), "case", "confidence", "status", "decision")
     say(", ".join(f"{count} {word}" for word, count in table["decision"].value_counts().items()))
     if view:
-        from napari_kneeasm.plugin.widgets.review import view_results
+        from napari_kneeasm.plugin.launch import view_results
 
         view_results(results, scans)
+    ka.Review(results).complete_meshes()
 
 
 def report(

@@ -1,18 +1,13 @@
 """kneeasm statistics"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import napari_kneeasm as ka
-from napari_kneeasm.cli.measure import Scans
-from napari_kneeasm.cli.options import Labels, Output, Running, settings_options
+from napari_kneeasm.cli.options import Labels, Names, Output, Running, Scans, settings_options
 from napari_kneeasm.cli.terminal import say, show_progress, show_report, show_table
 from napari_kneeasm.settings.study import StatisticsSettings
 
 Options = settings_options(StatisticsSettings)
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def statistics(

@@ -26,7 +26,7 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.runner.fingerprints import fingerprint
-from napari_kneeasm.runner.results import estimated_in
+from napari_kneeasm.runner.results import estimated_in, with_estimated
 from napari_kneeasm.segmentation.cartilage import CartilageModel, labelled_thickness
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
@@ -159,7 +159,7 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
     (shape,), (seen,) = stacked(template, [matches])
     thickness = np.full(len(seen), np.nan)
     # Cartilage that one of our own results only estimated is nothing to learn from.
-    guessed = estimated_in(case.labels) if case.labels is not None else []
+    guessed = estimated_in(with_estimated(labels, case.labels)) if labels and case.labels else []
     for name, match in matches.items():
         if match.residual > _UNUSABLE * matcher.settings.flag_residual:
             raise InputError(

@@ -40,7 +40,8 @@ def test_noise_and_summary():
     repeats = [Change({}, {"femur": each}) for each in (0.1, -0.1, float("nan"))]
     assert noise_floor(repeats) == {"femur": pytest.approx(0.4303, abs=1e-4)}
     rows = {"subject": list("aab"), "change_mm": [-0.4, -0.6, -0.1]}
-    (row,) = summary(pd.DataFrame(rows).assign(visit="", region="femur", noise_mm=0.2))
+    noise = {"noise_mm": 0.2, "noise_from": "repeated scans"}
+    (row,) = summary(pd.DataFrame(rows).assign(visit="", region="femur", **noise))
     assert (row["knees"], row["thinner"], row["thicker"]) == (3, 2, 0)
     assert row["change_mm"] == pytest.approx(-0.3)
     assert row["high_mm"] == pytest.approx(-0.3 + 12.706 * 0.2, abs=1e-3)

@@ -62,8 +62,8 @@ def test_a_rerun_changes_nothing_that_was_decided(folders, ball):
     review, mended = ka.Review(results), ka.correct(ball, [0, 0, 19])
     review.decide("007", "accepted")
     review.save("b", mended)
-    for case in ("007", "b"):
-        other = segmented(ball.with_array(ball.array[::-1, ::-1, ::-1].copy()), 0.5)
+    for case, confidence in (("007", 0.5), ("b", 0.7)):  # The second is as it was.
+        other = segmented(ball.with_array(ball.array[::-1, ::-1, ::-1].copy()), confidence)
         ka.save_segmentation(other, case, results, overwrite=True)
     again = ka.Review(results)
     assert np.array_equal(again.read("007")[1].array, ball.array)

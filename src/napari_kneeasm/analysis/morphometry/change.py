@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 Knee = Mapping[str, Surface]  # The `surfaces` of a measurement.
 Pair = tuple[Case, Case]
 
+NOISE_SOURCES = {
+    "repeated scans": "The noise is that between repeated scans.",
+    "resampled labels": "The noise is a lower bound: it leaves out scanning and segmenting.",
+}
 _FIRST_VISITS = ("baseline", "base", "bl", "pre", "before", "screening")
 _TIMES = ("days", "weeks", "months", "years")
 
@@ -143,4 +147,5 @@ def summary(changes: "pd.DataFrame") -> Iterator[dict[str, Any]]:
             "noise_mm": floor,
             "thinner": int((rows["change_mm"] < -floor).sum()),
             "thicker": int((rows["change_mm"] > floor).sum()),
+            "noise_from": rows["noise_from"].iloc[0],
         }

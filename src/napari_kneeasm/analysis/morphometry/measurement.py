@@ -9,7 +9,11 @@ import numpy as np
 
 from napari_kneeasm.analysis.morphometry.atlas import atlas, atlas_matcher
 from napari_kneeasm.analysis.morphometry.bones import WHOLLY, bone_size
-from napari_kneeasm.analysis.morphometry.thickness import voxel_owners, with_thickness
+from napari_kneeasm.analysis.morphometry.thickness import (
+    cartilage_boxes,
+    voxel_owners,
+    with_thickness,
+)
 from napari_kneeasm.correspondence.cohort import label_bones
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
@@ -19,7 +23,7 @@ from napari_kneeasm.runner.results import estimated_in, marked, with_estimated
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.settings.study import MeasurementSettings
 from napari_kneeasm.steps import Job, Step, Steps
-from napari_kneeasm.structures import CARTILAGE_OF, LABELS
+from napari_kneeasm.structures import CARTILAGE_OF
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +88,8 @@ def measure(
     matches = atlas_matcher()(label_bones(volume))
     yield Step("Measuring")
     regions: list[dict[str, Any]] = []
-    bones, surfaces, painted = [], {}, np.zeros(volume.array.size, np.float32)
+    bones, surfaces, painted = [], {}, np.zeros(volume.shape, np.float32)
+    boxes = cartilage_boxes(volume)
     for name, cartilage in CARTILAGE_OF.items():
         if name not in matches:
             regions += _unmeasured(name, "unlabelled")
@@ -93,12 +98,12 @@ def measure(
         status, bone = "review" if match.flagged else "ok", match.surface
         if cartilage in guessed:
             regions += _unmeasured(name, "estimated")
-        elif not (volume.array == LABELS[cartilage]).any():
+        elif name not in boxes:
             regions += _unmeasured(name, "unlabelled")
         else:
-            bone = with_thickness(volume, name, bone)
-            voxels, owners = voxel_owners(volume, name, bone)
-            painted[voxels] = np.nan_to_num(bone.values["thickness"])[owners]
+            bone = with_thickness(volume, name, bone, boxes[name])
+            voxels, owners = voxel_owners(volume, name, bone, boxes[name])
+            painted[tuple(voxels.T)] = np.nan_to_num(bone.values["thickness"])[owners]
             volumes = np.bincount(owners, minlength=len(bone.vertices)) * volume.voxel_volume
             regions += _measured(name, bone, volumes, status, settings)
         size = bone_size(name, match.surface, atlas()[name].mean, match.mirrored)
@@ -110,7 +115,7 @@ def measure(
         pd.DataFrame(regions, columns=columns),
         pd.DataFrame(bones),
         surfaces,
-        volume.with_array(painted.reshape(volume.shape)),
+        volume.with_array(painted),
     )
 
 

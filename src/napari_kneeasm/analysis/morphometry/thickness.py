@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from napari_kneeasm.geometry.masks import bounding_box
+from napari_kneeasm.geometry.masks import label_boxes
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
@@ -13,7 +13,16 @@ from napari_kneeasm.structures import CARTILAGE_OF, LABELS
 _FARTHEST = 10.0  # mm from its bone; cartilage beyond that is stray.
 
 
-def with_thickness(labels: Volume, name: str, bone: Surface) -> Surface:
+Box = tuple[slice, ...]
+
+
+def cartilage_boxes(labels: Volume) -> dict[str, Box]:
+    """By bone, the voxels around its cartilage, if it has any."""
+    boxes = label_boxes(labels.array, 1 + (3 / labels.spacing).astype(int))
+    return {name: boxes[LABELS[x]] for name, x in CARTILAGE_OF.items() if LABELS[x] in boxes}
+
+
+def with_thickness(labels: Volume, name: str, bone: Surface, box: Box | None = None) -> Surface:
     """`bone` with `thickness` in mm and the `covered` share of the area around each vertex.
 
     Each is the mean of a ray from every face at the vertex, which evens out the voxels' steps.
@@ -21,7 +30,7 @@ def with_thickness(labels: Volume, name: str, bone: Surface) -> Surface:
     """
     corners = bone.vertices[bone.faces]
     starts = ((corners + corners.mean(axis=1, keepdims=True)) / 2).reshape(-1, 3)
-    part = _around(labels, LABELS[CARTILAGE_OF[name]])
+    part = _cropped(labels, box or cartilage_boxes(labels)[name])
     near = np.flatnonzero(part.contains(starts).reshape(-1, 3).any(axis=1))
     rays = Surface(starts, np.arange(len(starts)).reshape(-1, 3)).with_faces(near)
     lengths, cut = np.zeros((2, *bone.faces.shape))
@@ -39,14 +48,16 @@ def with_thickness(labels: Volume, name: str, bone: Surface) -> Surface:
     return bone.with_values(thickness=thickness, covered=covered, seen=seen)
 
 
-def voxel_owners(labels: Volume, name: str, bone: Surface) -> tuple[np.ndarray, np.ndarray]:
-    """The flat indices of the voxels of a bone's cartilage, and the vertex nearest to each."""
-    voxels = np.flatnonzero(labels.array == LABELS[CARTILAGE_OF[name]])
-    points = labels.to_world(np.column_stack(np.unravel_index(voxels, labels.shape)))
-    gaps, owners = cKDTree(bone.vertices).query(points, distance_upper_bound=_FARTHEST)
+def voxel_owners(
+    labels: Volume, name: str, bone: Surface, box: Box
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (M, 3) indices of the voxels of a bone's cartilage, and the vertex nearest to each."""
+    voxels = np.argwhere(labels.array[box] == LABELS[CARTILAGE_OF[name]])
+    voxels += [each.start for each in box]
+    tree = cKDTree(bone.vertices)
+    gaps, owners = tree.query(labels.to_world(voxels), distance_upper_bound=_FARTHEST)
     return voxels[np.isfinite(gaps)], owners[np.isfinite(gaps)]
 
 
-def _around(labels: Volume, value: int) -> Volume:
-    box = bounding_box(labels.array == value, 1 + (3 / labels.spacing).astype(int))
+def _cropped(labels: Volume, box: Box) -> Volume:
     return Volume(labels.array[box], labels.affine @ affine(shift=[each.start for each in box]))

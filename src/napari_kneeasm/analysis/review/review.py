@@ -25,6 +25,7 @@ from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.io.tables import number, write_table
 from napari_kneeasm.io.volumes import write_volume
 from napari_kneeasm.runner.fingerprints import file_digest
+from napari_kneeasm.runner.records import Record
 from napari_kneeasm.runner.results import (
     DECISIONS,
     RESULTS,
@@ -64,6 +65,7 @@ class Review:
         self._decisions = rows_by_case(self.saved / DECISIONS)
         self._source = scans or self._remembered()
         self._listings: dict[str, dict[str, Any]] = {}
+        self._digests: dict[str, str] = {}
         self._changing = threading.Lock()  # Meshes may be made on another thread.
 
     @cached_property
@@ -100,8 +102,9 @@ class Review:
         )
 
     def redone(self, case: str) -> bool:
-        now = _signature(self.results[case])
-        return self._decisions.get(case, {}).get("result", now) != now
+        if not (then := self._decisions.get(case)):
+            return False
+        return any((then.get(name) or now) != now for name, now in self._result(case).items())
 
     def case(self, case: str) -> "StudyCase":
         """A case with its scan, and the labels that were kept or else the batch's."""
@@ -196,9 +199,10 @@ class Review:
                 write_surfaces(surfaces, case, scratch.parent)
 
     def complete_meshes(self) -> None:
-        """Write those that a crash, or a closed window, left unwritten."""
-        for case in self.results.keys() & self._decisions:
-            if not self._meshes(self.saved, case):
+        """Write those that were put off, or lost to a crash."""
+        for case, row in self._decisions.items():
+            kept = case in self.results and row["decision"] != "rejected"
+            if kept and not self._meshes(self.saved, case):
                 self.write_meshes(case)
 
     def remember_scans(self) -> None:
@@ -235,18 +239,29 @@ class Review:
             return None
         return path
 
+    def _result(self, case: str) -> dict[str, str]:
+        """The cells of a decision that tell the batch's present result from any other."""
+        if case not in self._digests:
+            files = Record(self.folder, "segment", case).read().get("files", {})
+            own = (digest[:12] for name, digest in files.items() if name.startswith("labels-"))
+            self._digests[case] = " ".join(["labels", *own])
+        row = self.results[case]
+        fit = f"model {row.get('model', '')}, confidence {row['confidence']}".strip()
+        return {"result": fit, "digest": self._digests[case]}
+
     def _guesses(self, case: str) -> list[str]:
         """The cartilages that are estimated in the labels that a case keeps."""
         result, earlier = self.results[case], self._decisions.get(case, {})
         guesses = set(earlier.get("estimated", "").split())
-        if earlier.get("result") != _signature(result):  # Else the user may have cleared the cell.
+        # In a row of this same result, the user may have cleared the cell.
+        if (not earlier or self.redone(case)) and result["status"] != "failed":
             guesses |= set(result.get("estimated", "").split())
         return sorted(guesses)
 
     def _note(self, case: str, decision: str) -> None:
         self._decisions = rows_by_case(self.saved / DECISIONS)  # Another window may have written.
         row = {"case": case, "decision": decision, "estimated": " ".join(self._guesses(case))}
-        rows = self._decisions | {case: row | {"result": _signature(self.results[case])}}
+        rows = self._decisions | {case: row | self._result(case)}
         if decision == "undecided":
             del rows[case]
         write_table(map(rows.__getitem__, sorted(rows, key=natural_order)), self.saved / DECISIONS)
@@ -297,7 +312,3 @@ def _listing(case: Case) -> dict[str, Any]:
 
 def _confidence(row: Row) -> float:
     return number(row["confidence"]) or 0.0
-
-
-def _signature(row: Row) -> str:
-    return f"model {row.get('model', '')}, confidence {row['confidence']}".strip()

@@ -19,6 +19,7 @@ from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, natural_order
+from napari_kneeasm.io.labels import Numbering
 from napari_kneeasm.settings.study import StatisticsSettings
 from napari_kneeasm.shape.model import ShapeModel
 from napari_kneeasm.shape.pca import filled, principal_components
@@ -217,6 +218,7 @@ def shape_statistics(
     *,
     structure: str | None = None,
     scans: CohortSource | None = None,
+    numbering: Numbering | None = None,
     correspondence: Correspondence | None = None,
     executor: Executor | None = None,
     **changes: Any,
@@ -229,7 +231,7 @@ def shape_statistics(
         correspondence: That of `cohort`, if it is at hand.
     """
     settings = (settings or StatisticsSettings()).changed(**changes)
-    cases = study_cases(cohort, scans=scans)
+    cases = study_cases(cohort, scans=scans, numbering=numbering)
     result = correspondence or (yield from correspond.steps(cases, executor=executor))
     yield Step("Aligning the shapes")
     return ShapeStudy(Shapes.of(result), cases, settings, structure)

@@ -232,6 +232,11 @@ class NumberingField(LineEdit):
         return self.value.strip() or None
 
 
+def _listing(read: Callable[[], Any], job: Job[..., T], *args: Any, **keywords: Any) -> Steps[T]:
+    yield Step("Listing the cases")
+    return (yield from job.steps(read(), *args, **keywords))
+
+
 class CohortChooser(Container[Widget]):
     """A folder or a table of cases, shared by all the widgets; or the Labels layers now open."""
 
@@ -272,13 +277,13 @@ class CohortChooser(Container[Widget]):
 
     def steps(self, job: Job[..., T], *args: Any, **keywords: Any) -> Steps[T]:
         """The steps of `job` on the cases, which are listed off the GUI thread."""
-        read = self.reader()
+        return _listing(self.reader(), job, *args, **keywords)
 
-        def steps() -> Steps[T]:
-            yield Step("Listing the cases")
-            return (yield from job.steps(read(), *args, **keywords))
-
-        return steps()
+    def reviewed_steps(self, job: Job[..., T], **keywords: Any) -> Steps[T]:
+        """For a job of a study: a path stays one, so that results are read with their review."""
+        path = self.path.value
+        read = (lambda: Path(path)) if path else self.reader()
+        return _listing(read, job, numbering=self.labels_field.numbering(), **keywords)
 
     def _open_labels(self) -> list[Labels]:
         return [x for x in self.scene.own_layers() if isinstance(x, Labels) and is_volume(x)]

@@ -1,9 +1,7 @@
 """Cartilage measurements: of the open labels, and a cohort's tables and report."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
 from magicgui.widgets import Widget
 from matplotlib.figure import Figure
@@ -29,9 +27,7 @@ from napari_kneeasm.plugin.widgets.table import ResultTable
 from napari_kneeasm.runner.batches import Report
 from napari_kneeasm.runner.results import with_estimated
 from napari_kneeasm.settings.study import MeasurementSettings
-from napari_kneeasm.steps import Job, Step, Steps
-
-T = TypeVar("T")
+from napari_kneeasm.steps import Job, Steps
 
 SURFACES, VOLUME = "measured surfaces", "measured volume"  # Results of the scene.
 _WHY = {
@@ -119,8 +115,8 @@ class TablesPanel(Panel):
 
     def _start(self, job: Job[..., Report]) -> None:
         if folder := ask_folder(self, "Choose a folder for the tables"):
-            options = {"output": folder, "settings": self.form.settings(), **chosen(self.cohort)}
-            self.run(after_listing(partial(job.steps, **options)), self._present)
+            steps = self.cohort.reviewed_steps(job, output=folder, settings=self.form.settings())
+            self.run(steps, self._present)
 
     def _present(self, report: Report) -> None:
         done = len(report.cases) - len(report.failures)
@@ -129,19 +125,6 @@ class TablesPanel(Panel):
         self.message.say("\n".join(lines), warning=len(lines) > 1)
 
 
-def after_listing(start: Callable[[], Steps[T]]) -> Steps[T]:
-    """A job lists its cohort when it is called, which must not be on the GUI thread."""
-    yield Step("Listing the cases")
-    return (yield from start())
-
-
 def _with_map(steps: Steps[Measurement], case: str) -> Steps[tuple[Measurement, Figure]]:
     result = yield from steps
     return result, flat_map(result.thickness, title=case)
-
-
-def chosen(chooser: CohortChooser) -> dict[str, Any]:
-    """A path stays a path, so that a folder of results is read with its review."""
-    path = chooser.path.value
-    cohort = Path(path) if path else chooser.reader()()
-    return {"cohort": cohort, "numbering": chooser.labels_field.numbering()}

@@ -4,10 +4,8 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import napari
 import numpy as np
 from magicgui.widgets import LineEdit, Widget
 from qtpy.QtCore import Qt
@@ -91,6 +89,7 @@ class ReviewPanel(Panel):
             self.form,
         )
         self._outcome.hide()
+        self.progress.ended.connect(self._complete_meshes)
         folders = fields(self._folder("results", self.results), self._folder("scans", self.scans))
         return [folders, self.start, self._outcome, self.status]
 
@@ -109,6 +108,7 @@ class ReviewPanel(Panel):
 
     def _open(self) -> None:
         self._leave()
+        self._complete_meshes()
         steps = one_step("Listing the cases", _opened, self.results.value, self.scans.value)
         self.run(steps, self._present)
 
@@ -116,7 +116,6 @@ class ReviewPanel(Panel):
         self.review, self.case, self._decided, self._ahead = review, "", [], {}
         self.scene.handover.cohort = (str(review.folder), "")
         self._outcome.show()
-        self._mesh(review.complete_meshes)
         self._go_to([*review.waiting(), *review.results][0])
 
     def _go_to(self, case: str) -> None:
@@ -130,9 +129,8 @@ class ReviewPanel(Panel):
         self.run(one_step(f"Reading {case}", _outcome_of, reading), self._show)
 
     def _leave(self) -> None:
-        if self.review and self.editor:
+        if self.editor:
             self.editor.close()
-            self._mesh(self.review.write_meshes, self.case)
             # Reusing a layer is faster, but this one's history must not reach the next case.
             if self.editor.touched and self.editor.layer in self.layers:
                 self.layers.remove(self.editor.layer)
@@ -140,9 +138,10 @@ class ReviewPanel(Panel):
         for of_that_case in (SURFACES, VOLUME):
             self.scene.show(of_that_case, {})
 
-    def _mesh(self, write: Callable[..., None], *case: str) -> None:
-        """Meshes are made in the background: the next case need not wait for them."""
-        self._mesher.submit(write, *case).add_done_callback(_warn_of_failure)
+    def _complete_meshes(self) -> None:
+        """In the background, and only once a case is on show, which must not wait for them."""
+        if self.review and not self.progress.busy:
+            self._mesher.submit(self.review.complete_meshes).add_done_callback(_warn_of_failure)
 
     def _flush(self) -> None:
         if self.editor:
@@ -152,7 +151,6 @@ class ReviewPanel(Panel):
         assert self.review
         self._flush()
         off_thread(self.review.decide, case, decision, meshes=False)
-        self._mesh(self.review.write_meshes, case)
 
     def _show(self, parts: Parts | Exception) -> None:
         assert self.review
@@ -211,6 +209,7 @@ class ReviewPanel(Panel):
         self._decided.append((self.case, before))
         self._tabulate()
         self._step(1)
+        self._complete_meshes()
 
     def _undo(self) -> None:
         """This case's last edit; if there is none, the last decision."""
@@ -271,18 +270,6 @@ class ReviewPanel(Panel):
         )
 
 
-def view_results(results: Path, scans: Path | None) -> None:
-    """Open a window on a folder of results, until the user closes it."""
-    viewer = napari.Viewer(title="KneeASM")
-    _, dock = viewer.window.add_plugin_dock_widget("napari-kneeasm", "All stages")
-    dock.go_to(ReviewPanel)
-    panel = dock.panels[ReviewPanel]
-    panel.results.value, panel.scans.value = str(results), str(scans or "")
-    panel.start.native.click()
-    napari.run()
-    Review(results).complete_meshes()
-
-
 def _warn_of_failure(meshing: Future[None]) -> None:
     if isinstance(error := meshing.exception(), Exception):
         log.warning("The labels are saved, but not their meshes: %s", explained(error))
@@ -292,6 +279,7 @@ def _opened(results: str, scans: str) -> Review:
     review = Review(results, scans or None)
     if review.scans:
         review.remember_scans()
+    review.waiting()  # Reads the records here, off the GUI thread.
     return review
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from magicgui.widgets import Widget
 from matplotlib.figure import Figure
 
-from napari_kneeasm.analysis.review.cohort import study_cases
 from napari_kneeasm.analysis.statistics.plots import draw_scores
 from napari_kneeasm.analysis.statistics.study import Effect, ShapeStudy, shape_statistics
 from napari_kneeasm.batch.statistics import SCORES, save_statistics
@@ -18,7 +17,6 @@ from napari_kneeasm.plugin.layers import LayerData, image_layer, labels_layer
 from napari_kneeasm.plugin.scene import surface_parts
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
-from napari_kneeasm.plugin.widgets.measure import after_listing, chosen
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Choices, column, combo, fields, row
 from napari_kneeasm.plugin.widgets.plot import Plot
@@ -67,8 +65,7 @@ class StatisticsPanel(Panel):
         return [("nothing", ""), *((str(each), each) for each in names)]
 
     def _start(self) -> None:
-        source, settings = chosen(self.cohort), self.form.settings()
-        steps = after_listing(lambda: shape_statistics.steps(study_cases(**source), settings))
+        steps = self.cohort.reviewed_steps(shape_statistics, settings=self.form.settings())
         self.run(steps, self._present)
 
     def _present(self, study: ShapeStudy) -> None:
