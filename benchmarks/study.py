@@ -273,41 +273,51 @@ def corrections(options):
     show("Means", means.assign(**shares).reset_index())
 
 
+def linked_results(work, count):
+    """A folder of `count` scans and one of their results: one simulated knee, linked many times."""
+    scans, results = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
+    image = ka.sample_knee(pixel_size=0.33)[0]
+    ka.write_volume(image, scans / "image-0.nii.gz")
+    ka.save_segmentation(ka.segment(image), "0", results)
+    for path in [*scans.glob("*-0.*"), *results.glob("*-0.*")]:
+        for case in range(1, count):
+            os.link(path, path.with_name(path.name.replace("-0.", f"-{case}.")))
+    rows = [{"case": case, "confidence": case / count, "status": "ok"} for case in range(count)]
+    write_table(rows, results / "results.csv")
+    return scans, results, image.shape
+
+
 def viewer(options):
     import napari
     from qtpy.QtWidgets import QApplication
 
-    scans, results = (Path(tempfile.mkdtemp(dir=options.work)) for _ in range(2))
-    image, labels = ka.sample_knee(pixel_size=0.33)
-    for folder, prefix, volume in ((scans, "image", image), (results, "labels", labels)):
-        ka.write_volume(volume, folder / f"{prefix}-0.nii.gz")
-        for case in range(1, 200):
-            os.link(folder / f"{prefix}-0.nii.gz", folder / f"{prefix}-{case}.nii.gz")
-    rows = [{"case": case, "confidence": case / 200, "status": "ok"} for case in range(200)]
-    write_table(rows, results / "results.csv")
-    window = napari.Viewer()
-    panel = window.window.add_plugin_dock_widget("napari-kneeasm", "Review")[1]
-    panel.results.value, panel.scans.value = str(results), str(scans)
-
-    def press(button, until=lambda: not panel.progress.busy):
-        time.sleep(1)  # Looking at the case.
-        QApplication.processEvents()
-        start = time.perf_counter()
-        button.native.click()
+    def wait(until):
         while not until():
             time.sleep(0.002)
             QApplication.processEvents()
-        QApplication.processEvents()
-        return time.perf_counter() - start
+        QApplication.processEvents()  # Drawing.
+        return time.perf_counter()
 
-    times = {"list the cases": press(panel.start, lambda: panel.review)}
-    while panel.progress.busy:
-        QApplication.processEvents()
-    for name, button in (("next", panel.next), ("accept, and next", panel.accept)):
-        times[name] = np.median([press(button) for _ in range(5)])
-    times["previous"] = press(panel.previous)
+    def press(button, *ends):
+        """Seconds until each of `ends`, after a look at the last case."""
+        looked = time.perf_counter() + 1.5
+        start = wait(lambda: time.perf_counter() > looked)
+        button.native.click()
+        return [wait(each) - start for each in (*ends, lambda: not panel.progress.busy)]
+
+    window, rows = napari.Viewer(), []
+    panel = window.window.add_plugin_dock_widget("napari-kneeasm", "Review")[1]
+    for count in (200, 2000):
+        scans, results, shape = linked_results(options.work, count)
+        panel.results.value, panel.scans.value = str(results), str(scans)
+        listed, shown = press(panel.start, lambda count=count: len(panel.table.rows) == count)
+        row = {"cases": count, "listed": listed, "first case shown": shown}
+        for name, button in (("next", panel.next), ("accept, and next", panel.accept)):
+            row[name] = np.median([press(button) for _ in range(5)])
+        rows.append(row | {"previous": press(panel.previous)[0]})
+        assert panel.case == "9", panel.message.value
     window.close()
-    show(f"Reviewing 200 cases of {image.shape} voxels, wall seconds", [times])
+    show(f"Reviewing cases of {shape} voxels, wall seconds", rows)
 
 
 PARTS = {f.__name__: f for f in (shells, poses, pymskt, change, rescans, utah, corrections, viewer)}
