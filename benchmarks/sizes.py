@@ -1,4 +1,4 @@
-"""Small, usual and ten-times inputs through the API, the command line and the widgets (Linux).
+"""Small and ten-times inputs through the API, the command line and the widgets (Linux).
 
 The API is timed warm in this process, and the command cold in its own. The widgets are window.py's,
 and need a display: run this under xvfb-run on a server.
@@ -28,10 +28,7 @@ def timed(options, job, call, *words):
 def volumes(options, size):
     scan, labels = sized_inputs.knee(options.data, options.work, size)
     volume = ka.read_labels(labels)
-    moved, of = (
-        options.work / f"moved-{size}.nii.gz",
-        "{} × {} × {}".format(*volume.shape),
-    )
+    moved, of = options.work / f"moved-{size}.nii.gz", " × ".join(map(str, volume.shape))
     ka.write_volume(volume.with_array(np.roll(volume.array, 2, axis=1)), moved)
     yield f"segment {of}", lambda: ka.segment(scan), "segment", scan
     yield f"surfaces of {of}", lambda: ka.extract_surfaces(labels), "surface", labels
@@ -80,7 +77,8 @@ def main(options):
     heading("job", "API, s", "command, s", "its processor s", "its peak GB")
     for part in (PARTS[name] for name in options.only if name in PARTS):
         for _, call, *_ in part(options, "small"):
-            call and call()  # Warm.
+            if call:
+                call()  # Warm.
         for size in options.sizes:
             for job in part(options, size):
                 timed(options, *job)
@@ -93,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--only", nargs="+", choices=[*PARTS, "window"], default=[*PARTS, "window"])
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "large"])
     parser.add_argument("--work", type=Path, help="keep the inputs here")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

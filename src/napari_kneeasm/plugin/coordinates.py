@@ -123,6 +123,7 @@ class Frame:
         low, high = self.bounds / self.mesh_unit
         corners = shown.vertices[shown.faces]
         outside = ((corners < low).all(axis=1) | (corners > high).all(axis=1)).any(axis=1)
+        outside[0] &= not outside.all()  # napari cannot show a surface without faces.
         return shown.with_vertices(shown.vertices.clip(low, high)).with_faces(~outside)
 
     def to_lps(self, layer: Any) -> np.ndarray:

@@ -113,6 +113,7 @@ class Scene:
             self.viewer.dims.ndisplay = 3
             self.previewing = owner
             self.changed.emit()
+            let_draw()
         for _, options, _ in parts.values():
             options["metadata"][PREVIEW] = True
         return self._show(PREVIEW, parts)
@@ -137,6 +138,7 @@ class Scene:
         self._suit_display()
         self.viewer.fit_to_view()
         self.changed.emit()
+        let_draw()
 
     def _show(self, result: Hashable, parts: Mapping[str, LayerData]) -> dict[str, Layer]:
         with self._outlines.held():

@@ -5,7 +5,7 @@ Meanwhile clicks and keys are held back, and so is whatever is called through `i
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import ParamSpec, TypeVar
 
 from qtpy.QtCore import QEventLoop, QMetaObject, Qt, QTimer
@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_UNNOTICED = 0.05  # Seconds; drawing meanwhile would only make so short a wait longer.
 _waits: list[QEventLoop] = []
 
 
@@ -22,27 +23,19 @@ def off_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
 
     Other work belongs in `Panel.run`, where it can be cancelled.
     """
-    if not QApplication.instance() or threading.current_thread() is not threading.main_thread():
+    if not _on_gui_thread():
         return function(*args, **kwargs)
-    loop = QEventLoop()
     with ThreadPoolExecutor(1) as thread:
         outcome = thread.submit(function, *args, **kwargs)
-        outcome.add_done_callback(
-            lambda _: QMetaObject.invokeMethod(loop, "quit", Qt.ConnectionType.QueuedConnection)
-        )
-        _waits.append(loop)
-        QApplication.setOverrideCursor(Qt.CursorShape.BusyCursor)
-        try:
-            loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
-        finally:
-            QApplication.restoreOverrideCursor()
-            _waits.pop()
+        if not wait([outcome], _UNNOTICED).done:
+            _draw_until(outcome.add_done_callback)
     return outcome.result()
 
 
 def let_draw() -> None:
     """A pause between slow steps that only the GUI thread may take, such as adding layers."""
-    off_thread(lambda: None)
+    if _on_gui_thread():
+        _draw_until(lambda end: end())
 
 
 def in_turn(function: Callable[[], object]) -> None:
@@ -51,3 +44,20 @@ def in_turn(function: Callable[[], object]) -> None:
         QTimer.singleShot(10, lambda: in_turn(function))
     else:
         function()
+
+
+def _on_gui_thread() -> bool:
+    return bool(QApplication.instance()) and threading.current_thread() is threading.main_thread()
+
+
+def _draw_until(announce: Callable[[Callable[..., object]], object]) -> None:
+    """`announce` is given the function that ends the wait, which any thread may call."""
+    loop = QEventLoop()
+    announce(lambda *_: QMetaObject.invokeMethod(loop, "quit", Qt.ConnectionType.QueuedConnection))
+    _waits.append(loop)
+    QApplication.setOverrideCursor(Qt.CursorShape.BusyCursor)
+    try:
+        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+    finally:
+        QApplication.restoreOverrideCursor()
+        _waits.pop()

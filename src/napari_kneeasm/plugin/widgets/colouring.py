@@ -49,7 +49,8 @@ class ColourChooser(Chooser):
         for layer in self._layers:
             layer.colorbar.visible = layer in carriers[:1]
             if layer not in carriers:
-                layer.colormap = plain_colormap(layer.metadata[COLOUR])
+                if layer.colormap.name != layer.metadata[COLOUR]:  # Setting it redraws outlines.
+                    layer.colormap = plain_colormap(layer.metadata[COLOUR])
                 if carriers and layer.visible:  # Cartilage would cover its bone's colours.
                     layer.visible = False
                     self._hidden.add(layer)

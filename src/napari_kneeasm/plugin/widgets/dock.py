@@ -7,7 +7,7 @@ from typing import Any
 
 import napari
 from magicgui.widgets import Widget
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QScrollArea
 
 from napari_kneeasm.plugin.scene import Scene
@@ -76,7 +76,7 @@ class Dock(QScrollArea):
         for kind in (*STAGES, *TOOLS):
             number = f"{STAGES.index(kind) + 1}  " if kind in STAGES else ""
             fold = self.folds[kind] = Fold(number + kind.title, column(), bold=True)
-            fold.opened.connect(lambda kind=kind: self.panels[kind])
+            fold.opened.connect(partial(self._reveal, kind))
         self._column = column(*self.folds.values())
         self._column.native.layout().addStretch()
         self.setWidget(self._column.native)
@@ -89,6 +89,17 @@ class Dock(QScrollArea):
         """Unfold one widget and fold the others."""
         for each, fold in self.folds.items():
             fold.unfold(each is kind)
+
+    def _reveal(self, kind: type[Panel]) -> None:
+        """Build a widget, and once it is laid out, scroll so that as much of it shows as can."""
+        self.panels[kind].show()
+        fold = self.folds[kind].native
+
+        def scroll() -> None:
+            spare = max(self.viewport().height() - fold.height(), 0)
+            self.verticalScrollBar().setValue(fold.y() - spare)
+
+        QTimer.singleShot(50, self, scroll)
 
     def _build(self, kind: type[Panel]) -> Panel:
         panel = kind(self._scene.viewer)

@@ -81,4 +81,4 @@ class _Cells(QAbstractTableModel):
 def _text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else ""
-    return f"{value:.2f}" if isinstance(value, float) else str(value)
+    return f"{value:.{3 if abs(value) < 10 else 1}f}" if isinstance(value, float) else str(value)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from napari_kneeasm.plugin.widgets.parts import hosted
 from napari_kneeasm.steps import Step, Steps
 
 T = TypeVar("T")
+
+_BETWEEN_STEPS = 0.2  # Seconds. Drawing every step of a quick job takes longer than the job.
 
 
 def explained(error: Exception) -> str:
@@ -92,10 +95,14 @@ class Progress(Container[Widget]):
 
 def _consume(steps: Steps[T], cancelled: threading.Event) -> Steps[tuple[T | Exception | None]]:
     """Errors are returned, boxed: napari's worker loses a RuntimeError, raised or returned."""
+    activity, due = "", 0.0
     try:
         with closing(steps):
             while not cancelled.is_set():
-                yield next(steps)
+                step = next(steps)
+                if step.activity != activity or time.monotonic() >= due:
+                    activity, due = step.activity, time.monotonic() + _BETWEEN_STEPS
+                    yield step
     except StopIteration as end:
         return (end.value,)
     except Exception as error:
