@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,9 +42,13 @@ def python(*words, **environment):
     line, start, used = [sys.executable, *map(str, words)], time.perf_counter(), {}
     with tempfile.TemporaryFile("w+") as output:
         main = psutil.Popen(line, stdout=output, stderr=output, env=os.environ | environment)
-        while main.poll() is None:
+        for tick in count():
+            if main.poll() is not None:
+                break
             with suppress(psutil.Error, OSError, ValueError):  # One has just ended.
-                for each in (main, *main.children(recursive=True)):
+                if tick % 20 == 0:  # Listing them takes milliseconds.
+                    family = main, *main.children(recursive=True)
+                for each in family:
                     words = Path(f"/proc/{each.pid}/status").read_text().split()
                     peak, shared = (int(words[words.index(x) + 1]) for x in ("VmHWM:", "RssFile:"))
                     used[each.pid] = sum(each.cpu_times()[:2]), peak - shared, shared
