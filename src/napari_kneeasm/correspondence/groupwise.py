@@ -16,7 +16,9 @@ from napari_kneeasm.shape.pca import principal_axes
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Step, Steps
 
-_ROUNDS = 10
+# How sharply each round tells minor modes from major. Gentle rounds also thin the major ones,
+# which gives specificity; the last spare them, and fold the minor ones into them.
+_SHARPNESS = [1] * 10 + [2] * 4
 # A mode that moves the surface by so many mm (root mean square) is shrunk by half each round. It is
 # no share of the variance, or a whole bone's length would make all its anatomy seem minor.
 _HALVED = 0.27
@@ -31,8 +33,8 @@ def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
     importance = matches[0].surface.vertex_areas * seen.mean(axis=0) ** 4
     spreads = np.sqrt(importance / importance.sum() / (len(shapes) - 1))[:, None]
     mean = apply(sides[0], shapes[0])
-    for done in range(_ROUNDS):
-        yield Step("Sliding toward fewer modes", done, _ROUNDS)
+    for done, sharpness in enumerate(_SHARPNESS):
+        yield Step("Sliding toward fewer modes", done, len(_SHARPNESS))
         moves = [
             best_similarity(apply(side, shape), mean, importance * shown, scale=False) @ side
             for side, shape, shown in zip(sides, shapes, seen, strict=True)
@@ -40,7 +42,7 @@ def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
         aligned = np.array([apply(*each) for each in zip(moves, shapes, strict=True)])
         mean = aligned.mean(axis=0)
         mixtures, variances = principal_axes(((aligned - mean) * spreads).reshape(len(shapes), -1))
-        shrinking = mixtures.T * (variances / (variances + _HALVED**2)) @ mixtures
+        shrinking = mixtures.T / (1 + (_HALVED**2 / variances) ** sharpness) @ mixtures
         for i, goal in enumerate(mean + np.tensordot(shrinking, aligned - mean, 1)):
             goal = apply(np.linalg.inv(moves[i]), goal)
             closest = indexes[i].closest(goal)
