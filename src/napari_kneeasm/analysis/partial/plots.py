@@ -17,14 +17,15 @@ def comparison_plot(table: pd.DataFrame, *, stacked: bool = False) -> Figure:
 
 
 def cut_plot(table: pd.DataFrame, *, stacked: bool = False) -> Figure:
-    """The mean error by length, in a band from the first quartile to the third."""
+    """The mean error by length, in a band of one standard deviation."""
     figure, panels = _panels(2, stacked)
     for axes, part in zip(panels, ("top", "whole"), strict=True):
         for given, rows in table.groupby("given", sort=False):
             steps = rows.groupby("step")
             lengths, errors = steps.length_mm.mean(), steps[f"{part}_rmse_mm"]
-            axes.plot(lengths, errors.mean(), marker=".", label=given)
-            axes.fill_between(lengths, errors.quantile(0.25), errors.quantile(0.75), alpha=0.15)
+            mean, spread = errors.mean(), errors.std(ddof=0)
+            axes.plot(lengths, mean, marker=".", label=given)
+            axes.fill_between(lengths, mean - spread, mean + spread, alpha=0.15)
         axes.set(
             xlabel="length kept (mm)", ylabel="RMSE (mm)", title=part.title(), ylim=_from_zero(axes)
         )

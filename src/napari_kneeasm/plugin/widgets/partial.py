@@ -1,6 +1,7 @@
 """The experiments on partial bones, and the comparison of two models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -9,7 +10,6 @@ from matplotlib.figure import Figure
 
 import napari_kneeasm as ka
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.io.cases import Case
 from napari_kneeasm.plugin.widgets.choosers import CohortChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
@@ -27,7 +27,7 @@ from napari_kneeasm.settings.completion import (
     CutSettings,
     FoldSettings,
 )
-from napari_kneeasm.steps import Step, Steps
+from napari_kneeasm.steps import Job, Steps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,8 +118,7 @@ class CutPanel(_OutcomePanel):
 
     def _start(self) -> None:
         settings = self.form.settings(), self.completion.settings()
-        steps = _listed(self.cohort.reader(), lambda cases: ka.cut_lengths.steps(cases, *settings))
-        self.launch(steps, settings)
+        self.launch(self.cohort.steps(ka.cut_lengths, *settings), settings)
 
 
 class FoldPanel(_OutcomePanel):
@@ -142,12 +141,9 @@ class FoldPanel(_OutcomePanel):
             raise InputError(f"folds must be whole numbers, not {self.folds.value!r}")
         folds = list(map(int, words))
         fillings = [name for name, box in self.fillings.items() if box.value]
-        model, settings = self.model.model(), (self.form.settings(), self.completion.settings())
-
-        def experiment(cases: list[Case]) -> Steps["pd.DataFrame"]:
-            return ka.partial_folds.steps(model, cases, *settings, folds=folds, fillings=fillings)
-
-        self.launch(_listed(self.cohort.reader(), experiment), settings)
+        settings = self.form.settings(), self.completion.settings()
+        job = Job(partial(ka.partial_folds.steps, self.model.model()))
+        self.launch(self.cohort.steps(job, *settings, folds=folds, fillings=fillings), settings)
 
 
 def _pictured(
@@ -159,10 +155,3 @@ def _pictured(
     table = yield from steps
     shown = SUMMARIES[command](table) if command in SUMMARIES else table
     return table, shown, PLOTS[command](table, stacked=True)
-
-
-def _listed(
-    read: Callable[[], list[Case]], experiment: Callable[[list[Case]], Steps["pd.DataFrame"]]
-) -> Steps["pd.DataFrame"]:
-    yield Step("Listing the cases")
-    return (yield from experiment(read()))
