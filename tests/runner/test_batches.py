@@ -60,6 +60,8 @@ def test_one_bad_file_among_200_is_listed_and_alone_redone(inputs, output):
     assert table["case"].tolist() == list(range(200))
     assert table["status"].tolist() == ["failed"] + 199 * ["ok"]
     assert not list(output.glob("labels-0.*"))
+    run(inputs / "image-1.nii", output)
+    assert pd.read_csv(output / "results.csv").equals(table)
     (inputs / "image-0.nii").write_text("mended")
     report = run(inputs, output)
     assert not report.failures and set(report.cases) - set(report.resumed) == {"0"}

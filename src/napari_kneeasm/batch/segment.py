@@ -20,6 +20,7 @@ from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.segmentation.segment import segment
 from napari_kneeasm.settings.search import SearchSettings
+from napari_kneeasm.shape.annotations import landmark_tables
 from napari_kneeasm.steps import Job, Steps
 
 
@@ -37,8 +38,8 @@ def segment_cohort(
 ) -> Steps[Report]:
     """Write `labels-<case>`, `<structure>-<case>.ply`, `results.csv` and `shape_scores.csv`.
 
-    `settings` default to those saved in the model. A side that the case table gives is used
-    unless the settings give one.
+    A model with landmarks also gives `landmarks.csv`. `settings` default to those saved in the
+    model. A side that the case table gives is used unless the settings give one.
     """
     listed = having("image", read_cohort(cohort, cases=cases))
     loaded = load_model(model)
@@ -89,4 +90,4 @@ def _write(result: Segmentation, digest: str, case: Case, folder: Path) -> Table
     write_volume(result.labels, folder / f"labels-{case.id}{format_of(result.labels)}")
     write_surfaces(result.surfaces, case.id, folder)
     scores = {f"mode_{mode}": round(float(each), 4) for mode, each in enumerate(result.scores, 1)}
-    return {RESULTS: [row], "shape_scores.csv": [scores]}
+    return {RESULTS: [row], "shape_scores.csv": [scores], **landmark_tables(result.landmarks)}

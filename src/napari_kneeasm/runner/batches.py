@@ -20,6 +20,7 @@ from napari_kneeasm.runner.cases import run_cases
 from napari_kneeasm.runner.executors import Local
 from napari_kneeasm.runner.fingerprints import fingerprint
 from napari_kneeasm.runner.records import FOLDER, Record
+from napari_kneeasm.runner.results import rows_by_case
 from napari_kneeasm.runner.workers import Isolated
 from napari_kneeasm.settings.base import Settings
 from napari_kneeasm.steps import Steps
@@ -42,7 +43,7 @@ class Task:
         settings: Recorded, and a reason to redo a case if they change.
         shared: Likewise anything else that all cases depend on, such as a model's digest.
         protected: Inputs other than the cases' sources.
-        keeps_earlier_rows: Whether tables also list the other cases whose files the folder holds.
+        keeps_earlier_rows: Whether tables also list earlier runs' other cases, done or failed.
     """
 
     command: str
@@ -160,7 +161,19 @@ def _for_cases(record: Record) -> Record:
 def _summarise(task: Task, record: Record, results: Mapping[str, Tables]) -> None:
     entries = record.all_cases() if task.keeps_earlier_rows else []
     earlier = {each["case"]: each["tables"] for each in entries if _there(each, record)}
+    if task.keeps_earlier_rows and task.table in record.read().get("files", ()):
+        earlier |= _listed_failures(record.output / task.table)
     write_summary(record, _joined({**earlier, **results}), task.settings)
+
+
+def _listed_failures(table: Path) -> dict[str, Tables]:
+    """A failed case has no files, so only the table remembers it."""
+    try:
+        rows = rows_by_case(table)
+    except InputError:  # It has been edited, and will be set aside.
+        return {}
+    failed = (row for row in rows.values() if row.get("status") == "failed")
+    return {row["case"]: {table.name: [{n: x for n, x in row.items() if x}]} for row in failed}
 
 
 def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
