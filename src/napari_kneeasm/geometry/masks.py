@@ -1,6 +1,7 @@
 """Small operations on boolean arrays."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +30,7 @@ def label_boxes(labels: np.ndarray, margin: ArrayLike = 0) -> dict[int, tuple[sl
     return boxes
 
 
-def _box(spans: Sequence[np.ndarray], margin: ArrayLike) -> tuple[slice, ...]:
+def _box(spans: Sequence[Any], margin: ArrayLike) -> tuple[slice, ...]:
     box = []
     for used, more in zip(spans, np.broadcast_to(margin, 3).tolist(), strict=True):
         first, last = np.flatnonzero(used)[[0, -1]].tolist()
