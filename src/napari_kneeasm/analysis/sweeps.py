@@ -104,10 +104,8 @@ class Sweep:
         """The settings that were varied with all else equal, and never changed a score."""
         idle = []
         for name in self.plan.values:
-            others = [each for each in self.plan.values if each != name] or np.zeros(
-                len(self.table)
-            )
-            groups = self.table.groupby(others)
+            others = [each for each in self.plan.values if each != name]
+            groups = self.table.groupby(others or np.zeros(len(self.table)))
             if groups[name].nunique().max() > 1 and groups["dice"].nunique().max() == 1:
                 idle.append(name)
         return idle

@@ -246,10 +246,8 @@ def _tested(test: Any) -> list[Rows]:
 
 
 def _scored(segmenter: Segmenter, scorer: Scorer, run: _Run) -> Rows:
-    search, start = run.search, time.perf_counter()
-    if search.side == "auto" and run.case.side != "unknown":
-        search = search.changed(side=run.case.side)
-    result = finish(segmenter.steps(search))
+    start = time.perf_counter()
+    result = finish(segmenter.steps(run.search.for_case(run.case.side)))
     outcome: Mapping[str, Any] = {
         "side": result.side,
         "confidence": result.confidence,

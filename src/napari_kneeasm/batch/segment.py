@@ -69,8 +69,7 @@ def save_segmentation(
 def _make(
     model: KneeModel, digest: str, settings: SearchSettings, case: Case, folder: Path
 ) -> Tables:
-    if settings.side == "auto" and case.side != "unknown":
-        settings = settings.changed(side=case.side)
+    settings = settings.for_case(case.side)
     return _write(segment(case.read_image(), model, settings), digest, case, folder)
 
 

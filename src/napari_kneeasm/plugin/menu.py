@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+import pint
+
 import napari_kneeasm as ka
 from napari_kneeasm.plugin.waiting import off_thread
 
@@ -16,6 +18,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _found(name: str) -> Any:
+    pint.get_application_registry().Unit("mm")  # Or napari loads its units with the first layer.
     for each in _MODULES:
         if found := getattr(import_module(f"napari_kneeasm.plugin.{each}"), name, None):
             if isinstance(found, type):

@@ -1,7 +1,7 @@
 """Settings of applying a model to a scan."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from napari_kneeasm.settings.base import Point, Settings, option
 
@@ -48,3 +48,7 @@ class SearchSettings(Settings):
         unit="σ",
         advanced=True,
     )
+
+    def for_case(self, side: str) -> Self:
+        """With the side that a case table gives, unless these settings give one."""
+        return self.changed(side=side) if self.side == "auto" and side != "unknown" else self
