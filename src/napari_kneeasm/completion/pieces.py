@@ -13,6 +13,7 @@ from napari_kneeasm.correspondence.nonrigid_icp import register
 from napari_kneeasm.correspondence.target import Target
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.geometry.transforms import side_signs
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.segmentation.model import KneeModel
 
@@ -39,7 +40,7 @@ class Piece:
     @property
     def shape(self) -> np.ndarray:
         """The vertices, mirrored to the model's side if need be."""
-        return self.vertices * [-1 if self.mirrored else 1, 1, 1]
+        return self.vertices * side_signs(self.mirrored)
 
     def rejection(self, model: KneeModel, min_length: float, zone: str | None) -> str:
         """Why it may not be learned from; empty if it may."""

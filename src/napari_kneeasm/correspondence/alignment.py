@@ -6,9 +6,9 @@ from scipy.spatial.transform import Rotation
 from napari_kneeasm.correspondence.icp import Cloud, Icp
 from napari_kneeasm.geometry.surface import Surface
 
-_AXIS_TURNS = Rotation.create_group("O").as_matrix()
+AXIS_TURNS = Rotation.create_group("O").as_matrix()
 _PRINCIPAL_TURNS = np.vstack(
-    [_AXIS_TURNS, Rotation.from_euler("z", 45, degrees=True).as_matrix() @ _AXIS_TURNS]
+    [AXIS_TURNS, Rotation.from_euler("z", 45, degrees=True).as_matrix() @ AXIS_TURNS]
 )
 _TILTS = Rotation.from_rotvec(0.5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).as_matrix()
 
@@ -77,7 +77,7 @@ class Aligner:
             for part, own in pairs:
                 if near is None:
                     between = principal_frame(own) @ _PRINCIPAL_TURNS @ principal_frame(part).T
-                    turns = side * np.vstack([_AXIS_TURNS, between])
+                    turns = side * np.vstack([AXIS_TURNS, between])
                 else:
                     turns = _TILTS @ np.linalg.inv(near[:3, :3])
                 starts.append(placed(turns, part.mean(axis=0), own.mean(axis=0)))

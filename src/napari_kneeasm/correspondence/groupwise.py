@@ -11,7 +11,7 @@ import numpy as np
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.transforms import affine, apply
+from napari_kneeasm.geometry.transforms import apply, to_side
 from napari_kneeasm.shape.pca import principal_axes
 from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Step, Steps
@@ -27,7 +27,7 @@ _HALVED = 0.27
 def slid(matches: Sequence[Match]) -> Steps[list[Surface]]:
     """The surfaces of one bone's matches, after sliding."""
     indexes = [SurfaceIndex(each.surface) for each in matches]
-    sides = [affine(np.diag([-1 if each.mirrored else 1, 1, 1])) for each in matches]
+    sides = [to_side(each.mirrored) for each in matches]
     shapes, seen = [m.surface.vertices for m in matches], np.array([m.seen for m in matches])
     # What most cases show counts most, so that the shafts' cuts steer nothing.
     importance = matches[0].surface.vertex_areas * seen.mean(axis=0) ** 4

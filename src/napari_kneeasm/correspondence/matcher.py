@@ -15,7 +15,7 @@ from napari_kneeasm.correspondence.target import Target
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import laplacian
-from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.transforms import to_side
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.shape.freeform import continued
 from napari_kneeasm.shape.procrustes import best_similarity
@@ -67,7 +67,7 @@ class Matcher:
 def _on_whole(match: Match, template: Surface, caps: np.ndarray) -> Match:
     """With the template's values, and with its caps, which follow their rims and are unseen."""
     own = np.isin(np.arange(len(template.vertices)), template.faces[~caps])
-    surface, side = match.surface, affine(np.diag([-1 if match.mirrored else 1, 1, 1]))
+    surface, side = match.surface, to_side(match.mirrored)
     if not own.all():
         whole = template.transformed(side)
         move = best_similarity(whole.vertices[own], surface.vertices, surface.vertex_areas)

@@ -2,14 +2,13 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.spatial.transform import Rotation
 
+from napari_kneeasm.correspondence.alignment import AXIS_TURNS
 from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.settings.shape_context import ShapeContextSettings
 
 _NEAREST, _FARTHEST = 0.001, 4.0  # Mean radii.
 _FORBIDDEN = 1e3  # A true cost is at most 1.
-_AXIS_TURNS = Rotation.create_group("O").as_matrix()
 
 
 def histograms(points: np.ndarray, cloud: np.ndarray, settings: ShapeContextSettings) -> np.ndarray:
@@ -100,7 +99,7 @@ def turn_onto(cloud: np.ndarray, other: np.ndarray, rotation: str) -> np.ndarray
         return np.eye(3)
     if rotation == "flip":
         return _heavy_axes(other) @ _heavy_axes(cloud).T
-    turns = _heavy_axes(other) @ _AXIS_TURNS @ _heavy_axes(cloud).T
+    turns = _heavy_axes(other) @ AXIS_TURNS @ _heavy_axes(cloud).T
     return turns[np.trace(turns, axis1=1, axis2=2).argmax()]
 
 

@@ -17,7 +17,7 @@ from napari_kneeasm.correspondence.target import Target
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_vertices
-from napari_kneeasm.geometry.transforms import affine, scale_of
+from napari_kneeasm.geometry.transforms import affine, scale_of, side_signs
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.shape.fitter import Fit, Observations
 from napari_kneeasm.shape.procrustes import best_similarity
@@ -86,7 +86,7 @@ class ShapeContextWarp(KernelWarp):
     def _pose(self, points: np.ndarray, cloud: np.ndarray, rough: Fit) -> np.ndarray:
         if self._settings.rotation == "fitted":
             return rough.pose
-        side = np.array([-1 if rough.mirrored else 1, 1, 1])
+        side = side_signs(rough.mirrored)
         turn = turn_onto(normalised(points) * side, normalised(cloud), self._settings.rotation)
         linear = scale_of(rough.pose) * turn * side
         return affine(linear, cloud.mean(axis=0) - linear @ points.mean(axis=0))

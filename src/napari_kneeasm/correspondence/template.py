@@ -10,6 +10,7 @@ from napari_kneeasm.correspondence.shafts import facing, shaft_rim
 from napari_kneeasm.geometry.remeshing import remesh
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_loops, capped, largest_piece
+from napari_kneeasm.geometry.transforms import side_signs
 from napari_kneeasm.shape.learning import learn_shape
 from napari_kneeasm.shape.model import ShapeModel
 
@@ -42,7 +43,7 @@ def stacked(
     for row, matches in enumerate(cases):
         for name, match in matches.items():
             span = template.spans[name]
-            shapes[row, span] = match.surface.vertices * [-1 if match.mirrored else 1, 1, 1]
+            shapes[row, span] = match.surface.vertices * side_signs(match.mirrored)
             seen[row, span] = match.seen
     return shapes, seen
 

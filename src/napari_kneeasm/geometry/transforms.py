@@ -23,6 +23,16 @@ def apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def side_signs(mirrored: bool) -> np.ndarray:
+    """What points are multiplied by to change side, if they are `mirrored`."""
+    return np.array([-1 if mirrored else 1, 1, 1])
+
+
+def to_side(mirrored: bool) -> np.ndarray:
+    """The transform that changes side if `mirrored`, and else nothing."""
+    return affine(np.diag(side_signs(mirrored)))
+
+
 def mirrors(matrix: np.ndarray) -> bool:
     return bool(np.linalg.det(matrix[:3, :3]) < 0)
 

@@ -21,7 +21,7 @@ from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.template import stacked
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.transforms import affine, side_signs
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
@@ -172,7 +172,7 @@ def _warped(template: ShapeModel, matcher: Matcher, case: Case, labels: Volume |
             own = labelled_thickness(labels, name, match.surface)
             thickness[template.spans[name]] = np.where(match.seen, own, np.nan)
     flagged = any(match.flagged for match in matches.values())
-    side = np.array([-1 if next(iter(matches.values())).mirrored else 1, 1, 1])
+    side = side_signs(next(iter(matches.values())).mirrored)
     centre = labels.corners.mean(axis=0) if labels else np.zeros(3)
     return Example(shape, seen, thickness, flagged, side, centre)
 

@@ -18,7 +18,7 @@ from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.correspondence.shafts import lengthened
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.transforms import affine, to_side
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
 from napari_kneeasm.io.settings_files import split_changes
@@ -158,7 +158,7 @@ def _standardised(
     guide = load_model().shape.bones[name]
     match = Matcher({name: guide}, CorrespondenceSettings())({name: bone})[name]
     check_bone(name, match)
-    side = affine(np.diag([-1 if match.mirrored else 1, 1, 1]))
+    side = to_side(match.mirrored)
     own = match.surface.transformed(side).vertices
     move = best_similarity(own, guide.vertices, match.seen * guide.vertex_areas, scale=False) @ side
     step = 2.2 * settings.template_edge

@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import capped, face_volumes
+from napari_kneeasm.geometry.transforms import side_signs
 from napari_kneeasm.shape.procrustes import best_similarity
 
 _ENDS = (-30.0, 45.0)  # mm below and above the joint of the mean knee.
@@ -17,7 +18,7 @@ def bone_size(name: str, bone: Surface, mean: Surface, mirrored: bool) -> dict[s
     shown = np.average(bone.values["seen"], weights=bone.vertex_areas * end)
     volume = width = np.nan
     if shown >= WHOLLY:
-        own = mean.vertices * [-1 if mirrored else 1, 1, 1]
+        own = mean.vertices * side_signs(mirrored)
         across = best_similarity(own, bone.vertices, mean.vertex_areas * end, scale=False)[:3, 0]
         width = np.ptp(bone.vertices[end] @ across)
         volume = face_volumes(capped(bone.with_faces(end[bone.faces].all(axis=1)))).sum()

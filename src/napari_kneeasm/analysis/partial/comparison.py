@@ -8,6 +8,7 @@ import pandas as pd
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.closest import SurfaceIndex
+from napari_kneeasm.geometry.transforms import side_signs
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.shape.model import ShapeModel
@@ -66,7 +67,7 @@ def _on_common_vertices(a: ShapeModel, b: ShapeModel) -> tuple[np.ndarray, np.nd
                 raise InputError(f"the two models' mean {own}s are not the same kind of bone")
             closest = SurfaceIndex(twin).closest(match.surface.vertices)
             modes = np.einsum("nc,knci->kni", closest.weights, modes[:, twin.faces[closest.faces]])
-            places, seen, side[0] = closest.points, match.seen, -1 if match.mirrored else 1
+            places, seen, side = closest.points, match.seen, side_signs(match.mirrored)
         turn = best_similarity(places * side, bone.vertices, 1.0 * seen, scale=False)[:3, :3]
         ours.append(a.only([own]).modes[:, seen])
         theirs.append(modes[:, seen] * side @ turn.T)
