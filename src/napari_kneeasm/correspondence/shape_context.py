@@ -1,5 +1,7 @@
 """3D shape context: describe each point by where the others lie, and match the descriptions."""
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -19,8 +21,8 @@ def histograms(points: np.ndarray, cloud: np.ndarray, settings: ShapeContextSett
     x, y = np.cos(azimuths), np.sin(azimuths)
     turns = np.copysign(1 - x / (np.abs(x) + np.abs(y)), y)
     counts = np.zeros((len(points), settings.radial_bins * angles**2), np.float32)
-    arrays = (np.ascontiguousarray(a, np.float32) for a in (points, cloud.T, squares, turns))
-    _count(*arrays, counts)
+    single = partial(np.ascontiguousarray, dtype=np.float32)
+    _count(single(points), single(cloud.T), single(squares), single(turns), counts)
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
@@ -41,7 +43,7 @@ def _count(
             x, y, z = cloud[0, j] - a, cloud[1, j] - b, cloud[2, j] - c
             square[j] = x * x + y * y + z * z + np.float32(1e-24)
             turn[j] = np.copysign(one - x / (abs(x) + abs(y) + np.float32(1e-12)), y)
-            polar = np.int32((z / np.sqrt(square[j]) + one) * np.float32(angles / 2))
+            polar = int((z / np.sqrt(square[j]) + one) * np.float32(angles / 2))
             bins[j] = (min(polar, angles - 1) - angles) * angles
         for edge in squares:
             for j in range(size):
