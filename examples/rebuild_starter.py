@@ -16,6 +16,6 @@ CREDIT = (
 )
 
 cases = [case for case in ka.read_cohort(sys.argv[1]) if case.subject not in LEFT_OUT]
-steps = ka.train.steps(cases, base="scratch", learning_steps=80_000)
+steps = ka.train.steps(cases, base="scratch", learning_steps=60_000)
 model = finish(steps, lambda step: print(step.activity, step.done, "of", step.total, flush=True))
 replace(model, provenance={**model.provenance, "credit": CREDIT}).save(sys.argv[2])

@@ -24,9 +24,8 @@ def test_patches_ignore_pose_mirroring_gain_and_storage(seed, order, side):
     volume = Volume(7 * np.flip(VOLUME.array.transpose(order)), move @ VOLUME.affine @ stored)
     probes = Probes(PROBES.vertices, apply(move, PROBES.points), PROBES.normals @ turn.T, turn)
     for level in LEVELS:
-        expected = patches(Scan(VOLUME), PROBES, level, np.eye(6), np.array([0.2, np.nan]))
-        found = patches(Scan(volume), probes, level, np.eye(6), np.array([0.2, np.nan]))
-        assert np.allclose(found, expected, atol=0.02)
+        expected = patches(Scan(VOLUME), PROBES, level, np.eye(6))
+        assert np.allclose(patches(Scan(volume), probes, level, np.eye(6)), expected, atol=0.02)
 
 
 def test_a_hot_voxel_and_nan_do_not_change_the_rest():

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 import napari_kneeasm as ka
-from napari_kneeasm.appearance.tissues import TISSUE_LEVELS
 
 
-def test_a_model_of_format_1_still_loads():
-    model = ka.load_model(Path(__file__).with_name("format-1.kneeasm"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_released_format_still_loads(version):
+    model = ka.load_model(Path(__file__).with_name(f"format-{version}.kneeasm"))
+    tracer = model.appearance.tracer
+    assert tracer is None if version == 1 else tracer(np.ones((1, 2), "f4")).tolist() == [[3.0]]
     shape = model.shape
     assert model.structures == ("femur", "femoral_cartilage")
     assert model.cartilage.mean.tolist() == list(range(8))
     assert model.appearance.habit == "marrow"
-    # It was taught without tissue levels, so those change nothing.
-    inputs = np.r_[1, 1, np.arange(TISSUE_LEVELS)].astype("f4")
-    assert model.appearance.networks[1](inputs[None]).tolist() == [[3.0]]
+    assert model.appearance.networks[1](np.ones((1, 2), "f4")).tolist() == [[3.0]]
     assert model.annotations.zones["top"].sum() == 4
     assert model.whole.variances.tolist() == shape.variances.tolist()
     assert (model.search.iterations, model.provenance["credit"]) == (7, "a box")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io import limits
-from napari_kneeasm.io.archive import FORMAT_VERSION, read_archive, write_archive
+from napari_kneeasm.io.archive import read_archive, write_archive
 
 ARRAYS = {"a.modes": np.arange(600, dtype="f4").reshape(2, 100, 3), "none": np.zeros((0, 3))}
 
@@ -32,7 +32,7 @@ def test_round_trip_with_the_same_bytes_each_time(tmp_path):
         write_archive(tmp_path / name, {"name": "膝"}, ARRAYS)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     manifest, arrays = read_archive(tmp_path / "a")
-    assert manifest == {"format_version": FORMAT_VERSION, "name": "膝"}
+    assert manifest == {"name": "膝"}
     np.testing.assert_equal(arrays, ARRAYS)
 
 

@@ -14,7 +14,7 @@ from napari_kneeasm.geometry.topology import face_volumes
 from napari_kneeasm.geometry.transforms import affine, apply
 from napari_kneeasm.segmentation.cartilage import covered
 from napari_kneeasm.segmentation.contact import depths_inside
-from napari_kneeasm.segmentation.knee import Knee
+from napari_kneeasm.segmentation.practice import Knee
 from napari_kneeasm.segmentation.sample import drawn_knee
 from napari_kneeasm.simulation.scanner import simulate
 

@@ -8,7 +8,6 @@ import numpy as np
 from napari_kneeasm.appearance.evidence import Belief, Evidence, Probes, Scan, softmax
 from napari_kneeasm.appearance.network import Network
 from napari_kneeasm.appearance.patches import LEVELS, patches
-from napari_kneeasm.appearance.tissues import tissue_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +29,7 @@ class LearnedAppearance:
 
     def look(self, scan: Scan, probes: Probes, level: int, boundary: str) -> Evidence:
         layout = LEVELS[level]
-        tissues = np.empty(0, np.float32)
-        if layout.reads_tissues:
-            tissues = tissue_levels(scan.at(layout.voxel), probes, self.places)
-        outputs = self.networks[level](patches(scan, probes, layout, self.places, tissues))
+        outputs = self.networks[level](patches(scan, probes, layout, self.places))
 
         def belief(head: str) -> Belief:
             return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])

@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from napari_kneeasm.appearance.evidence import Probes, Scan
 from napari_kneeasm.appearance.network import Network, Trainer
 from napari_kneeasm.appearance.patches import LEVELS, patches
-from napari_kneeasm.appearance.tissues import tissue_levels
 from napari_kneeasm.geometry.transforms import unit
 from napari_kneeasm.steps import Step, Steps
 
@@ -63,13 +62,7 @@ def lessons(
         answers = {k: v if k == "thickness" else v - offsets for k, v in truths.items()}
         if "thickness" in answers:
             answers["thickness"] = np.where(np.abs(offsets) < 3, answers["thickness"], np.nan)
-        tissues = np.empty((count, 0), np.float32)
-        if level.reads_tissues:
-            found = surface.moved(rng.normal(rng.normal(-0.1, 0.2), 0.25, count))
-            levels = tissue_levels(scan.at(level.voxel), found, places)
-            # A coil makes one part of a knee brighter than another.
-            tissues = levels * np.exp(0.11 * rng.standard_t(4, (count, 1)).clip(-8, 8))
-        inputs = patches(scan, probes, level, places, tissues).astype(np.float16)
+        inputs = patches(scan, probes, level, places).astype(np.float16)
         result.append(Lesson(inputs, level.classes(answers)))
     return result
 
@@ -91,35 +84,28 @@ def untrained(examples: Sequence[Lesson], rng: np.random.Generator) -> list[Netw
     ]
 
 
-class Course:
-    """The training of copies of `networks`, `steps` long, whose lessons may change on the way."""
-
-    def __init__(
-        self, networks: Sequence[Network], steps: int, rate: float, rng: np.random.Generator
-    ) -> None:
-        self._trainers = [
-            Trainer(network, list(level.heads.values()), steps, rate)
-            for network, level in zip(networks, LEVELS, strict=True)
-        ]
-        self._rngs = rng.spawn(len(networks))
-        self.networks = [each.network for each in self._trainers]
-
-    def teach(self, sources: Sequence[Sequence[Lesson]], share: float = 1.0) -> Steps[None]:
-        """Go on until `share` of the course is done, with as much from each source as the next.
-
-        A source is a lesson per level.
-        """
-        streams = list(map(batches, zip(*sources, strict=True), self._rngs))
-        first = self._trainers[0]
-        with ThreadPoolExecutor(len(streams)) as pool:
-            while first.done < share * first.steps:
-                with threadpool_limits(1, "blas"):
-                    losses = list(
-                        pool.map(
-                            lambda t, b: t.learn(b, _STEPS_PER_REPORT), self._trainers, streams
-                        )
-                    )
-                yield Step("Learning the boundary", first.done, first.steps, losses)
+def teach(
+    networks: Sequence[Network],
+    sources: Sequence[Sequence[Lesson]],
+    steps: int,
+    rate: float,
+    rng: np.random.Generator,
+) -> Steps[list[Network]]:
+    """Trained copies of `networks`. Each source, a lesson per level, fills an equal share."""
+    trainers = [
+        Trainer(network, list(level.heads.values()), steps, rate)
+        for network, level in zip(networks, LEVELS, strict=True)
+    ]
+    per_level = zip(*sources, strict=True)
+    streams = list(map(batches, per_level, rng.spawn(len(LEVELS))))
+    with ThreadPoolExecutor(len(trainers)) as pool:
+        for done in range(0, steps, _STEPS_PER_REPORT):
+            with threadpool_limits(1, "blas"):
+                losses = list(
+                    pool.map(lambda t, b: t.learn(b, _STEPS_PER_REPORT), trainers, streams)
+                )
+            yield Step("Learning the boundary", done, steps, losses)
+    return [each.network for each in trainers]
 
 
 def batches(

@@ -25,10 +25,6 @@ class Network:
         layers[-1] *= 0.1
         return cls([layer.astype(np.float32) for layer in layers])
 
-    def ignoring(self, count: int) -> "Network":
-        """The same network, with `count` more inputs at the end that change nothing."""
-        return Network([np.insert(self.layers[0], [-1] * count, 0, axis=0), *self.layers[1:]])
-
     def activations(self, inputs: np.ndarray) -> list[np.ndarray]:
         """The input to each layer, then the output."""
         values = [inputs]

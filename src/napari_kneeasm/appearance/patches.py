@@ -24,14 +24,12 @@ class Level:
         lines: Each line's mm to the side within the slice and across it, and its step. A line
             off the middle has a twin on the other side.
         answers: The values in mm among which each head chooses; one more class is "none".
-        reads_tissues: Whether the scan's tissue levels follow the patch.
     """
 
     voxel: float
     span: tuple[float, float]
     lines: tuple[tuple[float, float, float], ...]
     answers: Mapping[str, np.ndarray]
-    reads_tissues: bool = False
 
     @cached_property
     def stencil(self) -> np.ndarray:
@@ -80,7 +78,6 @@ LEVELS = (
             (0, 4.5, 1),
         ),
         answers={"cortex": _NEAR, "marrow": _NEAR, "thickness": np.linspace(0, 7.5, 26)},
-        reads_tissues=True,
     ),
 )
 
@@ -97,17 +94,15 @@ def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
     return np.vstack(codes).astype(np.float32)
 
 
-def relative(values: np.ndarray, patches: np.ndarray) -> np.ndarray:
-    """Intensities over each patch's mean, so that gain and bias drop out."""
-    scaled = values * (9 / (patches.mean(axis=1, keepdims=True) + np.float32(0.005)))
+def relative(values: np.ndarray) -> np.ndarray:
+    """(M, P) intensities over each row's mean, in place, so that gain and bias drop out."""
+    values *= 9 / (values.mean(axis=1, keepdims=True) + np.float32(0.005))
     # The root opens up the dark end.
-    return np.sqrt(np.abs(scaled, out=scaled), out=scaled) - np.float32(2.8)
+    return np.sqrt(np.abs(values, out=values), out=values) - np.float32(2.8)
 
 
-def patches(
-    scan: Scan, probes: Probes, level: Level, places: np.ndarray, tissues: np.ndarray
-) -> np.ndarray:
-    """The network's (M, inputs): intensities around each probe, its slices, its place, `tissues`.
+def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.ndarray:
+    """The network's (M, inputs): intensities around each probe, its slices, and its place.
 
     Patches lie the same way on the anatomy however the scan is stored, turned or mirrored.
     """
@@ -121,7 +116,7 @@ def patches(
     within = unit(np.cross(probes.normals, across))
     frames = [probes.normals, np.linalg.det(probes.turn) * within, np.cross(within, probes.normals)]
     values = sample_around(image, probes.points, np.stack(frames, axis=1), level.stencil)
-    levels = np.nan_to_num(relative(tissues, values).clip(max=4.27))
+    values = relative(values)
 
     thickness, pixel = image.spacing[thick] / 3, np.delete(image.spacing, thick).mean()
     phase = 2 * np.pi * sign * image.to_index(probes.points)[:, thick]
@@ -133,11 +128,4 @@ def patches(
         thickness * np.cos(phase),
         thickness * np.sin(phase),
     ]
-    parts = [
-        relative(values, values),
-        fixed,
-        np.column_stack(varying),
-        places[probes.vertices],
-        levels,
-    ]
-    return np.hstack(parts, dtype="f4")
+    return np.hstack([values, fixed, np.column_stack(varying), places[probes.vertices]], dtype="f4")

@@ -156,4 +156,4 @@ class _Pixels:
         values = sample_around(image, self.points[rows], np.stack(frames, axis=1), _STENCIL)
         heights, facing = self.heights[rows].clip(-4, 4), np.abs(facing)
         own = np.column_stack([heights, np.tanh(2 * heights), facing, heights * facing])
-        return np.hstack([relative(values, values), own, places[self.vertices[rows]]], dtype="f4")
+        return np.hstack([relative(values), own, places[self.vertices[rows]]], dtype="f4")

@@ -60,7 +60,7 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     check_limit(size, "bytes of text")
     with archive.open(_MANIFEST) as file:
         manifest = json.loads(file.read(size))
-    version = manifest["format_version"]
+    version = manifest.pop("format_version")
     if version > FORMAT_VERSION:
         raise InputError(
             f"a model of format {version}, from a later napari-kneeasm than this one, "

@@ -12,7 +12,6 @@ from napari_kneeasm.appearance.learned import LearnedAppearance
 from napari_kneeasm.appearance.network import Network
 from napari_kneeasm.appearance.patches import place_codes
 from napari_kneeasm.appearance.profiles import ProfileAppearance
-from napari_kneeasm.appearance.tissues import TISSUE_LEVELS
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.io.archive import read_archive, write_archive
@@ -173,8 +172,6 @@ def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
             Network([arrays[f"network.{level}.{i}"] for i in range(depth)])
             for level, depth in enumerate(parts["network"]["depths"])
         ]
-        if manifest["format_version"] == 1:
-            networks[-1] = networks[-1].ignoring(TISSUE_LEVELS)
         tracer = None
         if "tracer" in parts:
             tracer = Network([arrays[f"tracer.{i}"] for i in range(parts["tracer"]["depth"])])

@@ -1,23 +1,63 @@
 """Lessons from simulated scans, on which a boundary network learns what any knee looks like."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.appearance.evidence import Probes, Scan
 from napari_kneeasm.appearance.lessons import Lesson, lessons, pooled
-from napari_kneeasm.appearance.tissues import is_articular
-from napari_kneeasm.geometry.surface import joined
+from napari_kneeasm.geometry.surface import Surface, joined
+from napari_kneeasm.geometry.transforms import about, affine
 from napari_kneeasm.geometry.volume import Volume
-from napari_kneeasm.segmentation.knee import Knee
-from napari_kneeasm.simulation.scanner import PLANES, acquire, rendered, slice_grid
+from napari_kneeasm.segmentation.cartilage import covered, tidy
+from napari_kneeasm.segmentation.contact import separated
+from napari_kneeasm.simulation.anatomy import Anatomy
+from napari_kneeasm.simulation.scanner import PLANES, acquire, slice_grid
 from napari_kneeasm.simulation.signal import Signal
 from napari_kneeasm.simulation.tissues import CONTRASTS, draw_tissues
+from napari_kneeasm.structures import FLEXION_SHARE
 
 _SEQUENCES = [*CONTRASTS, "t1", "fatsat", "fatsat", "dess", None, None]
 _REACH = 110.0  # mm up and down from the joint.
-_PROBES_PER_SCAN = 600
-_HEALTHY = 0.35  # The share of scans without marrow lesions.
+_PROBES_PER_CROP = 450
+
+
+@dataclass(frozen=True, eq=False)
+class Knee:
+    """Bones in the model's frame and vertex order, each with the value `thickness`."""
+
+    bones: Mapping[str, Surface]
+
+    def anatomy(self, box: np.ndarray, spacing: float = 1.0) -> Anatomy:
+        outer = {name: covered(bone, bone.values["thickness"]) for name, bone in self.bones.items()}
+        return Anatomy.from_surfaces(self.bones, outer, box, spacing)
+
+    def varied(self, rng: np.random.Generator) -> "Knee":
+        """Of another size and flexion, with other bumps on its bone and wear in its cartilage."""
+        size = affine(np.diag(np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.025, 3))))
+        flexion, girth, bones = max(rng.normal(0, 0.25), -0.05), rng.normal(0.06, 0.2), {}
+        for name, bone in self.bones.items():
+            points, thickness = bone.vertices, bone.values["thickness"]
+            local = 0.15 * _waves(points, 45, rng) + 0.2 * _waves(points, 24, rng)
+            factor = np.exp(girth + rng.normal(0, 0.12) + local + 0.06 * _waves(points, 10, rng))
+            wear = np.clip(
+                _waves(points, 30, rng) + 0.4 * _waves(points, 10, rng) - rng.uniform(0.9, 3), 0, 1
+            )
+            bone = covered(bone, 0.2 * _waves(points, 12, rng) + 0.3 * _waves(points, 30, rng))
+            angle = flexion * FLEXION_SHARE.get(name, 0)
+            turn = about(Rotation.from_rotvec([angle, 0, 0]).as_matrix(), np.array([0, 4.0, 21]))
+            bones[name] = bone.transformed(size @ turn).with_values(
+                thickness=tidy(np.minimum(thickness * factor, 7.4) - wear * rng.uniform(1, 5))
+            )
+        return Knee(separated(bones))
+
+
+def _waves(points: np.ndarray, length: float, rng: np.random.Generator) -> np.ndarray:
+    """A random field of unit variance with waves about `length` mm long."""
+    numbers = rng.normal(0, 2 * np.pi / length / np.sqrt(3), (3, 12))
+    return np.sin(points @ numbers + rng.uniform(0, 7, 12)).sum(axis=1) / np.sqrt(6)
 
 
 def practice(
@@ -29,48 +69,29 @@ def practice(
     within = np.abs(whole.vertices[:, 2]) < _REACH
     points = whole.vertices[within]
     anatomy = knee.anatomy(np.array([points.min(axis=0) - 14, points.max(axis=0) + 14]), spacing)
-    plates, results = whole.vertices[is_articular(places)], []
+    results = []
     for _ in range(crops):
-        tissues = draw_tissues(_SEQUENCES[rng.integers(len(_SEQUENCES))], rng, spread=0.25)
-        if rng.random() < _HEALTHY:
-            tissues = tissues._replace(lesions=-5.0)
-        # Blur and pores lift a real cortex, often to the brightness of a ligament.
-        tissues = tissues._replace(cortex=tissues.cortex * rng.uniform(0.7, 2.2))
-        signal = Signal(anatomy, tissues, rng)
-        grid = _random_grid(rng.choice(plates if rng.random() < 0.3 else points), rng)
-        fat, water = rendered(signal, grid, rng)
+        sequence = _SEQUENCES[rng.integers(len(_SEQUENCES))]
+        signal = Signal(anatomy, draw_tissues(sequence, rng, spread=0.25), rng)
+        grid = _random_grid(points[rng.integers(len(points))], rng)
+        # Thin slices and small pixels are the noisy ones.
+        noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
+        scan, displacement = acquire(signal, grid, noise * rng.choice([1, 1, 1, 2.5]), rng)
         # Mostly away from the crop's walls, but a real field of view has walls too.
         walls = np.minimum(indices := grid.to_index(whole.vertices) + 0.5, grid.shape - indices)
         clearance = (walls * grid.spacing).min(axis=1)
         odds = (within & (clearance > 0)) * np.where(clearance > 7, 1, 0.12)
         odds *= 1 + 0.7 * (thickness > 0)
-        # Painting is the slow part, so each serves twice. 3D scans can oppose fat to water.
-        opposed = grid.spacing[0] < 2 and rng.random() < 0.2
-        for gain in (1, rng.lognormal(0, 0.3) * (-1 if opposed else 1)):
-            scan, displacement = _scanned(gain * fat, water, grid, rng)
-            rows = rng.choice(len(odds), _PROBES_PER_SCAN, p=odds / odds.sum())
-            probes = Probes(rows, whole.vertices[rows], whole.normals[rows], _askew(0.12, rng))
-            truths = {
-                "cortex": np.zeros(len(rows)),
-                # Marrow is fat, so its edge is seen where the scanner displaces fat to.
-                "marrow": probes.normals @ displacement - signal.cortex(probes.points),
-                "thickness": thickness[rows],
-            }
-            results.append(lessons(Scan(scan), probes, truths, places, rng))
+        rows = rng.choice(len(odds), _PROBES_PER_CROP, p=odds / odds.sum())
+        probes = Probes(rows, whole.vertices[rows], whole.normals[rows], _askew(0.12, rng))
+        truths = {
+            "cortex": np.zeros(len(rows)),
+            # Marrow is fat, so its edge is seen where the scanner displaces fat to.
+            "marrow": probes.normals @ displacement - signal.cortex(probes.points),
+            "thickness": thickness[rows],
+        }
+        results.append(lessons(Scan(scan), probes, truths, places, rng))
     return pooled(results)
-
-
-def _scanned(
-    fat: np.ndarray, water: np.ndarray, grid: Volume, rng: np.random.Generator
-) -> tuple[Volume, np.ndarray]:
-    # Thin slices and small pixels are the noisy ones.
-    noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
-    noise *= rng.choice([1, 1, 1, 2.5])
-    # Many scans resolve less than their pixels; their noise is as strong, but coarser.
-    blur = rng.uniform(0, 0.5, 2) / grid.spacing[1:] * (rng.random() < 0.6)
-    noise *= np.sqrt(np.maximum(2.5 * blur, 1).prod())
-    scan, displacement = acquire(fat, water, grid, noise, rng)
-    return scan.with_array(ndimage.gaussian_filter(scan.array, (0, *blur))), displacement
 
 
 def _askew(sd: float, rng: np.random.Generator) -> np.ndarray:

@@ -9,8 +9,8 @@ from napari_kneeasm.geometry.rasterising import surfaces_to_labels
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.segmentation.cartilage import with_cartilage
 from napari_kneeasm.segmentation.contact import separated
-from napari_kneeasm.segmentation.knee import Knee
 from napari_kneeasm.segmentation.model import KneeModel, load_model
+from napari_kneeasm.segmentation.practice import Knee
 from napari_kneeasm.settings.simulation import SimulationSettings
 from napari_kneeasm.simulation.scanner import simulate
 

@@ -1,23 +1,21 @@
 """Give a model its boundary networks: from simulated scans, and then from real ones."""
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from napari_kneeasm.appearance.lessons import Course, Lesson, pooled, untrained
+from napari_kneeasm.appearance.lessons import Lesson, pooled, teach, untrained
 from napari_kneeasm.appearance.network import UNKNOWN, Network
 from napari_kneeasm.appearance.patches import LEVELS, place_codes
 from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.segmentation.examples import Example, Memory, recalled
-from napari_kneeasm.segmentation.knee import Knee
 from napari_kneeasm.segmentation.model import KneeModel, load_model
-from napari_kneeasm.segmentation.practice import practice
+from napari_kneeasm.segmentation.practice import Knee, practice
 from napari_kneeasm.segmentation.sample import drawn_knee
 from napari_kneeasm.settings.training import TrainingSettings
 from napari_kneeasm.shape.model import ShapeModel
@@ -25,7 +23,7 @@ from napari_kneeasm.shape.procrustes import best_similarity
 from napari_kneeasm.steps import Steps
 
 _SCRATCH_STEPS, _ADAPTING_STEPS = 6000, 400
-_STEPS_PER_KNEE, _KNEES_AT_ONCE = 400, 20
+_STEPS_PER_KNEE, _MOST_KNEES = 250, 160
 _SCRATCH_RATE, _ADAPTING_RATE = 2e-3, 7e-4
 _CROPS = 28
 _BOUNDARIES = ("cortex", "marrow")
@@ -37,19 +35,12 @@ def from_simulation(
     """New networks, taught on scans simulated from the examples' own bones and cartilage."""
     settings = model.training
     steps = settings.learning_steps or _SCRATCH_STEPS
-    count, rng = -(-steps // _STEPS_PER_KNEE), np.random.default_rng(settings.seed)
-    # Each once before any comes again.
-    order = np.resize(rng.permutation(len(examples)), count)
-    course, sources = None, deque[list[Lesson]](maxlen=2)
-    # Fresh scans in rounds, so that memory does not grow with the steps.
-    for numbers in np.array_split(np.arange(count), -(-count // _KNEES_AT_ONCE)):
-        knees = {int(n): _own_knee(model, examples[order[n]]) for n in numbers}
-        simulated = yield from _simulated(knees, model.shape, _CROPS, 1.0, settings, executor)
-        sources.append(simulated)
-        course = course or Course(untrained(simulated, rng), steps, _SCRATCH_RATE, rng)
-        yield from course.teach(sources, (numbers[-1] + 1) / count)
-    assert course
-    return course.networks
+    knees = [_own_knee(model, each) for each in examples[:: -(-len(examples) // _MOST_KNEES)]]
+    count = min(-(-steps // _STEPS_PER_KNEE), _MOST_KNEES)
+    draw = partial(_one_of, knees, count)
+    simulated = yield from _simulated(draw, model.shape, count, _CROPS, 1.0, settings, executor)
+    rng = np.random.default_rng(settings.seed)
+    return (yield from teach(untrained(simulated, rng), [simulated], steps, _SCRATCH_RATE, rng))
 
 
 def from_images(
@@ -69,16 +60,14 @@ def from_images(
         others = [name != habit and name in _BOUNDARIES for name in level.answers]
         lesson.targets[:, others] = UNKNOWN
     if settings.seed not in memory.rehearsals:
-        starter, draw = load_model(), np.random.default_rng(settings.seed)
-        knees = {number: drawn_knee(starter, draw) for number in range(2)}
         memory.rehearsals[settings.seed] = yield from _simulated(
-            knees, starter.shape, 12, 1.3, settings, executor
+            _starter_knee, load_model().shape, 2, 14, 1.3, settings, executor
         )
     own_steps = settings.learning_steps if settings.base == "starter" else 0
+    sources = [real, recalled(memory.rehearsals, settings.seed)]
     rng = np.random.default_rng(settings.seed)
-    course = Course(networks, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
-    yield from course.teach([real, recalled(memory.rehearsals, settings.seed)])
-    return course.networks, habit
+    adapted = yield from teach(networks, sources, own_steps or _ADAPTING_STEPS, _ADAPTING_RATE, rng)
+    return adapted, habit
 
 
 def _loss(network: Network, lesson: Lesson, head: str) -> float:
@@ -88,25 +77,38 @@ def _loss(network: Network, lesson: Lesson, head: str) -> float:
 
 
 def _simulated(
-    knees: Mapping[int, Knee],
+    draw: Callable[[int, np.random.Generator], Knee],
     shape: ShapeModel,
+    count: int,
     crops: int,
     spacing: float,
     settings: TrainingSettings,
     executor: Executor | None,
 ) -> Steps[list[Lesson]]:
-    """Lessons from `knees`, whose numbers seed their scans."""
-    work = partial(_practise, knees, place_codes(shape.bones), crops, spacing, settings.seed)
-    cases = [Case(str(number)) for number in knees]
+    work = partial(_practise, draw, place_codes(shape.bones), crops, spacing, settings.seed)
+    cases = [Case(str(number)) for number in range(count)]
     parts = yield from run_all(work, cases, activity="Simulating scans", executor=executor)
     return pooled(parts)
 
 
 def _practise(
-    knees: Mapping[int, Knee], places: np.ndarray, crops: int, spacing: float, seed: int, case: Case
+    draw: Callable[[int, np.random.Generator], Knee],
+    places: np.ndarray,
+    crops: int,
+    spacing: float,
+    seed: int,
+    case: Case,
 ) -> list[Lesson]:
     rng = np.random.default_rng([seed, int(case.id)])
-    return practice(knees[int(case.id)].varied(rng), places, crops, rng, spacing)
+    return practice(draw(int(case.id), rng).varied(rng), places, crops, rng, spacing)
+
+
+def _one_of(knees: Sequence[Knee], count: int, number: int, rng: np.random.Generator) -> Knee:
+    return knees[number * len(knees) // count]
+
+
+def _starter_knee(number: int, rng: np.random.Generator) -> Knee:
+    return drawn_knee(load_model(), rng)
 
 
 def _own_knee(model: KneeModel, example: Example) -> Knee:

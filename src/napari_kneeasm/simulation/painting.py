@@ -33,14 +33,8 @@ def _layer(thickness: float, distance: float, sharp: float) -> float:
 
 
 @inlined
-def _shaft(y: float, z: float) -> float:
-    """From 0 at the joint to 1 on the shafts."""
-    return _ramp((np.sqrt(y * y + (z - 10) ** 2) - 78) / 56)
-
-
-@inlined
 def cortex_thickness(t: Tissues, y: float, z: float, cartilage: float, variation: float) -> float:
-    shaft = _shaft(y, z)
+    shaft = _ramp((np.sqrt(y * y + (z - 10) ** 2) - 78) / 56)
     bare = t.shell + t.shaft * shaft * (0.4 + 0.6 * shaft)
     return (bare + (t.plate - bare) * _ramp(cartilage - 0.7)) * max(1 + 0.3 * variation, 0.25)
 
@@ -77,9 +71,8 @@ def _joint(
     covered = _ramp((bone - outer - 0.6) / 0.6)
     fibres = t.ligament * max(1 + 0.35 * strand[2], 0.3)
 
-    # Ligaments and tendons lie on bone near the joint; a dark band on a shaft is its cortex.
-    attached = t.periosteum + 1.4 * organ[1] + 0.3 * strand[1] - 8 * _shaft(y, z)
-    signal = _over(below, _layer(attached, outer, sharp) * (1 - covered), 0.0, fibres)
+    attached = _layer(t.periosteum + 1.4 * organ[1] + 0.3 * strand[1], outer, sharp) * (1 - covered)
+    signal = _over(below, attached, 0.0, fibres)
     notch = 1 + 0.35 * organ[1] - (x * x / 90 + (y - 6) ** 2 / 350 + (z - 6) ** 2 / 250)
     cruciate = fibres + 0.6 * (t.muscle - fibres) * _ramp(strand[0])
     signal = _over(signal, _ramp(5 * notch) * _ramp(2 * organ[2] + 1), 0.0, cruciate)

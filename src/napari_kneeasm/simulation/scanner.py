@@ -28,21 +28,16 @@ def slice_grid(
     return Volume(np.zeros(shape, np.uint8), affine(steps, centre - steps @ (shape - 1) / 2))
 
 
-def rendered(signal: Signal, grid: Volume, rng: np.random.Generator) -> np.ndarray:
-    """Fat and water on `grid`, in slices that overlap a little or leave gaps."""
-    return signal.on(grid, fill=rng.uniform(0.75, 1.1))
-
-
 def acquire(
-    fat: np.ndarray, water: np.ndarray, grid: Volume, noise: float, rng: np.random.Generator
+    signal: Signal, grid: Volume, noise: float, rng: np.random.Generator
 ) -> tuple[Volume, np.ndarray]:
-    """A magnitude image on `grid`, and the mm by which its fat is displaced.
+    """A magnitude image of `signal` on `grid`, and the mm by which its fat is displaced.
 
     `noise` is the noise's sd where bright tissue is 1.
     """
+    fat, image = signal.on(grid, fill=rng.uniform(0.75, 1.1))
     shift, axis = np.clip(rng.normal(0, 0.4) / grid.spacing[1], -3, 3), int(rng.integers(1, 3))
-    shifting = np.maximum(1 - np.abs(np.arange(-3, 4) - shift), 0)
-    image = water + ndimage.convolve1d(fat, shifting, axis)
+    image += ndimage.convolve1d(fat, np.maximum(1 - np.abs(np.arange(-3, 4) - shift), 0), axis)
     displacement = shift * grid.affine[:3, axis]
     for axis, (count, spacing) in enumerate(zip(grid.shape, grid.spacing, strict=True)):
         phases = np.arange(count) * spacing / rng.uniform(25, 70) + rng.uniform(0, 7)
@@ -64,6 +59,5 @@ def simulate(anatomy: Anatomy, settings: SimulationSettings, extent: np.ndarray)
     centre = anatomy.origin + anatomy.spacing * (np.array(anatomy.fields.shape[:3]) - 1) / 2
     axes = PLANES[settings.plane]
     grid = slice_grid(centre, extent, axes, settings.slice_thickness, settings.pixel_size)
-    fat, water = rendered(signal, grid, rng)
-    scan, _ = acquire(fat, water, grid, settings.noise / 100, rng)
+    scan, _ = acquire(signal, grid, settings.noise / 100, rng)
     return scan.with_array(np.rint(500 * scan.array).astype(np.int16))
