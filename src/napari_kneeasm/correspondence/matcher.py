@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from napari_kneeasm.correspondence.alignment import Aligner
 from napari_kneeasm.correspondence.caps import cap_faces
@@ -38,6 +39,11 @@ class Matcher:
         }
 
     def __call__(self, bones: Mapping[str, Surface]) -> dict[str, Match]:
+        # The matrices are small: more BLAS threads only get in each other's way.
+        with threadpool_limits(1, "blas"):
+            return self._matched(bones)
+
+    def _matched(self, bones: Mapping[str, Surface]) -> dict[str, Match]:
         matches: dict[str, Match] = {}
         near = None
         for name in (name for name in self.template if name in bones):

@@ -47,7 +47,7 @@ def test_bones_are_cut_and_the_outcome_saved(widget, press, choose, patellas, tm
     choose(tmp_path)
     press(panel, panel.save)
     assert len(pd.read_csv(tmp_path / "cuts.csv")) == 6 and (tmp_path / "cuts.png").exists()
-    assert "shortest = 30" in (tmp_path / "cuts-settings.toml").read_text()
+    assert "shortest = 30" in (tmp_path / "cuts-settings.toml").read_text("utf-8")
 
 
 def test_partial_bones_are_cross_validated(widget, press, model, patellas):
