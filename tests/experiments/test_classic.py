@@ -161,6 +161,15 @@ def test_a_second_run_keeps_the_start_and_equals_a_first(model, pair, monkeypatc
     assert np.array_equal(again.labels.array, fresh.labels.array)
 
 
+def test_changed_refinements_keep_the_fit(model, pair, monkeypatch):
+    segmenter = segmenting.Segmenter(pair[0], model)
+    fresh, first = ka.segment(pair[0], model, refinements=1), finish(segmenter.steps(model.search))
+    monkeypatch.delattr(segmenting, "FITTERS")
+    again = finish(segmenter.steps(model.search.changed(refinements=1)))
+    assert np.array_equal(again.labels.array, fresh.labels.array)
+    assert not np.array_equal(again.labels.array, first.labels.array)
+
+
 def test_the_mean_pose_folds_the_sides_together_and_ignores_an_odd_header():
     def pose(degrees, shift):
         return affine(Rotation.from_euler("z", degrees, degrees=True).as_matrix(), shift)

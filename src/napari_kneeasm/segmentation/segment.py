@@ -66,12 +66,7 @@ class Segmenter:
         model, search = self.model, self.search(settings)
         start = yield from self._start(search)
         search = start.continued(search)
-        total = search.appearance.levels * settings.iterations
-        fits = [search.shape.in_full(start.fit)]
-        for fit in FITTERS[settings.fitter](search, start.fit):
-            yield Step("Fitting the shape", len(fits), total, fit.surfaces)
-            fits.append(fit)
-        self.last = search, fits
+        fit = yield from self._fit(search, start)
         thickness, cost = None, search.appearance
         if isinstance(cost, ProfileAppearance) and cost.cartilage and model.cartilage:
             thickness = cartilage_search(search, fit, model.cartilage, cost.cartilage)
@@ -90,6 +85,22 @@ class Segmenter:
                 else start_at_mean_pose(search, self.model.mean_pose)
             )
         return self._starts[key]
+
+    def _fit(self, search: Search, start: Start) -> Steps[Fit]:
+        settings = search.settings
+        if (
+            self.last
+            and self.last[0].settings.changed(refinements=settings.refinements) == settings
+        ):
+            fits = self.last[1]
+        else:
+            fits = [search.shape.in_full(start.fit)]
+            total = search.appearance.levels * settings.iterations
+            for fit in FITTERS[settings.fitter](search, start.fit):
+                yield Step("Fitting the shape", len(fits), total, fit.surfaces)
+                fits.append(fit)
+        self.last = search, fits
+        return fits[-1]
 
 
 @Job
