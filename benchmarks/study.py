@@ -1,4 +1,4 @@
-"""The figures of measuring, correcting, shape statistics and review.
+"""The figures of measuring, shape statistics and review.
 
 Times are CPU seconds, except those of the viewer. The part `pymskt` needs --pymskt, the Python of
 an environment with `pip install mskt nibabel`; the part `viewer` needs a display.
@@ -23,9 +23,7 @@ from napari_kneeasm.analysis.morphometry.atlas import atlas
 from napari_kneeasm.analysis.morphometry.change import noise_floor, repositioned
 from napari_kneeasm.analysis.morphometry.thickness import with_thickness
 from napari_kneeasm.batch.statistics import kept_shapes
-from napari_kneeasm.correspondence.cohort import label_bones
-from napari_kneeasm.geometry.closest import SurfaceIndex
-from napari_kneeasm.geometry.extraction import label_surfaces, mask_surface
+from napari_kneeasm.geometry.extraction import mask_surface
 from napari_kneeasm.geometry.transforms import about, affine
 from napari_kneeasm.io.tables import write_table
 from napari_kneeasm.simulation.anatomy import Anatomy
@@ -221,58 +219,6 @@ def utah(options):
     show("With labels shuffled", rows)
 
 
-def worst_place(labels, reference, truth, name):
-    """The largest distance either way, and what a user might do about it, as (start, end).
-
-    A drag runs from our boundary to the true one. A click is on the true boundary beside the
-    worst place, where ours is farthest from it.
-    """
-    ours = label_surfaces(labels, ka.SurfaceSettings(), [name])[name]
-    true = truth.surface.vertices
-    onto, back = truth.closest(ours.vertices), SurfaceIndex(ours).closest(true)
-    missed = back.distances * ~back.on_border
-    # Inside a bone that the scan cuts, the true boundary may lie just beyond the wall.
-    cells = reference.to_index(ours.vertices)
-    inside = ndimage.map_coordinates(reference.array, cells.T, order=0, mode="nearest")
-    walls = (np.minimum(cells + 0.5, reference.shape - cells - 0.5) * reference.spacing).min(axis=1)
-    apart = np.minimum(onto.distances, np.where(inside == ka.LABELS[name], walls, np.inf))
-    distances = np.r_[apart * ~onto.on_border, missed]
-    worst = distances.argmax()
-    start, end = np.r_[ours.vertices, back.points][worst], np.r_[onto.points, true][worst]
-    beside = np.linalg.norm(true - start, axis=1) < 1.3 * distances[worst] + 1
-    click = true[(missed * beside).argmax()]
-    return distances[worst], {"clicks": (click, click), "drags": (start, end)}
-
-
-def corrections(options):
-    rows = []
-    cases = ka.read_cohort([options.data / "t1-cohort", options.data / "scans"])
-    for case in (each for each in cases if each.labels):
-        image, reference = case.read_pair()
-        boundary = "marrow" if "t1-cohort" in str(case.image) else "cortex"
-        result = ka.segment(image, boundary=boundary).labels
-        for name, bone in label_bones(reference).items():
-            truth, times = SurfaceIndex(bone), []
-            before, first = worst_place(result, reference, truth, name)
-            row = {"case": case.id, "bone": name, "before": before}
-            for way in first:
-                labels, moves, held = result, first, []
-                for _ in range(5):
-                    start, end = moves[way]
-                    labels, seconds = timed(
-                        ka.correct, labels, end, image=image, starts=start, held=held, bone=name
-                    )
-                    held, times = [*held, end], [*times, seconds]
-                    row[way], moves = worst_place(labels, reference, truth, name)
-            rows.append(row | {"s a refit": np.median(times)})
-    table = pd.DataFrame(rows)
-    show("Worst error in mm, before and after five simulated corrections of each bone", table)
-    means = table.drop(columns="case").groupby("bone").mean()
-    means.loc["all"] = means.mean()
-    shares = {f"{way}, share left": means[way] / means["before"] for way in ("clicks", "drags")}
-    show("Means", means.assign(**shares).reset_index())
-
-
 def linked_results(work, count):
     """A folder of `count` scans and one of their results: one simulated knee, linked many times."""
     scans, results = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
@@ -320,7 +266,7 @@ def viewer(options):
     show(f"Reviewing cases of {shape} voxels, wall seconds", rows)
 
 
-PARTS = {f.__name__: f for f in (shells, poses, pymskt, change, rescans, utah, corrections, viewer)}
+PARTS = {f.__name__: f for f in (shells, poses, pymskt, change, rescans, utah, viewer)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from napari_kneeasm.analysis.review.spreading import mistaken
+from napari_kneeasm.analysis.review.spreading import Suspects
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.extraction import mask_surface
@@ -87,7 +87,7 @@ def _refit(
         part = _around(labels, foot, settings.reach + gap + 7)[0]
         scan = None if image is None else _around(image, foot, settings.reach + gap + 7)[0].array
         solid = _solid(part, name, boundary)
-        solid ^= mistaken(part.with_array(solid), scan, click, foot, held, settings.reach)
+        solid ^= Suspects(part.with_array(solid), scan, click, foot).mistaken(held, settings.reach)
         if solid.any():
             _relabel(part, name, boundary, solid)
     _bend(labels, name, boundary, start, click, held, _BENDING[boundary] * settings.reach)
