@@ -76,11 +76,11 @@ def thinned(anatomy, centre):
     return replace(anatomy, fields=fields)
 
 
-def recovered(model, anatomy, settings, result):
+def recovered(model, labels, anatomy, settings, result):
     """How much of a 1 mm thinning on the thicker weight-bearing condyle is found."""
     mean, femur = model.shape.bones["femur"].vertices, result.surfaces["femur"]
     spots = [np.linalg.norm(mean - [x, 8, 2], axis=1).argmin() for x in (-22, 22)]
-    centre = femur.vertices[max(spots, key=femur.values["thickness"].__getitem__)]
+    centre = femur.vertices[max(spots, key=labelled_thickness(labels, "femur", femur).__getitem__)]
     after = ka.segment(simulate(thinned(anatomy, centre), settings, EXTENT), model).surfaces[
         "femur"
     ]
@@ -102,7 +102,9 @@ def scores(model, labels, anatomy, settings):
     }
     errors = np.abs([errors[name][own].mean() for name, own in regions(model)])
     thinning = (
-        recovered(model, anatomy, settings, result) if settings.slice_thickness < 2 else np.nan
+        recovered(model, labels, anatomy, settings, result)
+        if settings.slice_thickness < 2
+        else np.nan
     )
     return [*overlaps, errors.mean(), errors.max(), thinning, len(result.estimated)]
 

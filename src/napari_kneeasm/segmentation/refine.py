@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Belief, Evidence
-from napari_kneeasm.geometry.sampling import sample_along
+from napari_kneeasm.appearance.likeness import like_the_rest
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.segmentation.cartilage import CartilageModel, tidy
 from napari_kneeasm.segmentation.search import Search, pull
@@ -54,7 +54,9 @@ def cartilage_thickness(
 
     The model only says where cartilage can be, and fills in where the scan does not reach.
     """
-    rows, belief = refined.rows, _without_fluid(search, refined, belief, model)
+    rows, bone = refined.rows, refined.surface
+    lines = bone.vertices[rows], bone.normals[rows]
+    belief = like_the_rest(belief, search.scan.at(0.4), *lines, model.mean[rows] > 1)
     field = _over_mesh(
         search,
         refined.surface,
@@ -64,29 +66,6 @@ def cartilage_thickness(
         _CARTILAGE_STIFFNESS,
     )
     return tidy(model.mean + field) * (model.mean > 0.03)
-
-
-def _without_fluid(
-    search: Search, refined: Refined, belief: Belief, model: CartilageModel
-) -> Belief:
-    """Discount thicknesses that would take in anything far brighter than this scan's cartilage.
-
-    In one patch, fluid on bare bone can pass for cartilage; beside the rest of the knee it cannot.
-    """
-    rows, step, thickness = refined.rows, belief.values[1], belief.median()
-    sure = np.flatnonzero((thickness > 1.2) & (model.mean[rows] > 1))
-    if not len(sure):
-        return belief
-    points, normals = refined.surface.vertices[rows], refined.surface.normals[rows]
-    layers = np.log(
-        sample_along(search.scan.at(0.4), points, normals, belief.values - step / 2) + 0.01
-    )
-    own = layers[sure, np.rint(0.6 * thickness[sure] / step).astype(int)]
-    usual = np.median(own)
-    excess = np.maximum(layers - usual - max(3 * np.median(np.abs(own - usual)), 0.15), 0)
-    excess[:, 0] = 0
-    discount = np.exp(-np.minimum(3 * excess.cumsum(axis=1), 8))
-    return Belief(belief.values, belief.probabilities * discount)
 
 
 def _over_mesh(
