@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Belief, Evidence, Probes, Scan, softmax
+from napari_kneeasm.appearance.likeness import like_its_marrow
 from napari_kneeasm.appearance.network import Network
-from napari_kneeasm.appearance.patches import LEVELS, patches
+from napari_kneeasm.appearance.patches import LEVELS, at_joint, patches
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,4 +36,6 @@ class LearnedAppearance:
             return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])
 
         thickness = belief("thickness") if "thickness" in layout.heads else None
-        return Evidence(belief(self.habit or boundary), thickness)
+        lines, joint = (probes.points, probes.normals), at_joint(self.places[probes.vertices])
+        found = like_its_marrow(belief(self.habit or boundary), scan.at(1.0), *lines, joint)
+        return Evidence(found, thickness)

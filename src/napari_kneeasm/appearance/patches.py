@@ -94,6 +94,13 @@ def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
     return np.vstack(codes).astype(np.float32)
 
 
+def at_joint(codes: np.ndarray) -> np.ndarray:
+    """Which of (M, C) place codes lie on the patella, or on the joint's end of a long bone."""
+    return (codes[:, BONES.index("patella")] > 0) | (
+        np.abs(40 * codes[:, len(BONES) + 2] - 12) < 30
+    )
+
+
 def relative(values: np.ndarray) -> np.ndarray:
     """(M, P) intensities over each row's mean, in place, so that gain and bias drop out."""
     values *= 9 / (values.mean(axis=1, keepdims=True) + np.float32(0.005))

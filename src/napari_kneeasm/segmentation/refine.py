@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Belief, Evidence
-from napari_kneeasm.appearance.likeness import like_the_rest
+from napari_kneeasm.appearance.likeness import like_its_cartilage
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.segmentation.cartilage import CartilageModel, tidy
 from napari_kneeasm.segmentation.search import Search, pull
@@ -56,7 +56,7 @@ def cartilage_thickness(
     """
     rows, bone = refined.rows, refined.surface
     lines = bone.vertices[rows], bone.normals[rows]
-    belief = like_the_rest(belief, search.scan.at(0.4), *lines, model.mean[rows] > 1)
+    belief = like_its_cartilage(belief, search.scan.at(0.4), *lines, model.mean[rows] > 1)
     field = _over_mesh(
         search,
         refined.surface,
