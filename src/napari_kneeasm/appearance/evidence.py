@@ -67,7 +67,14 @@ class Scan:
 
     @cached_property
     def inverted(self) -> "Scan":
-        return Scan(self.volume.with_array(-self.volume.array), self.grid)
+        return self._negated(self.volume)
+
+    def roughly_inverted(self) -> "Scan":
+        """Enough to tell whether the scan is a negative, without a second copy of every voxel."""
+        return self._negated(self.at(1.0))
+
+    def _negated(self, volume: Volume) -> "Scan":
+        return Scan(volume.with_array(-volume.array), self.grid)
 
     def at(self, size: float) -> Volume:
         """With voxels of about `size` mm, or as they are if they are larger."""

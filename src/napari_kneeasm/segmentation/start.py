@@ -134,7 +134,7 @@ def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
     """Some exports show strong signal as dark. Such a scan still fits, but on the wrong edges."""
     if best.score > _CERTAIN_SCORE:
         return best
-    negative, turn = replace(search, scan=search.scan.inverted), _nearest_turn(best.fit)
+    negative, turn = replace(search, scan=search.scan.roughly_inverted()), _nearest_turn(best.fit)
     again = _best_side(negative, _placed(negative, edges, _usual(turn), 2))
     if turn != _UPRIGHT and best.score < GOOD_SCORE and again.score < GOOD_SCORE:
         again = max(
