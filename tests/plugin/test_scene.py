@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from qtpy.QtGui import QOpenGLContext
 
 from napari_kneeasm.geometry.extraction import label_surfaces
 from napari_kneeasm.plugin.layers import frame_of, labels_layer
@@ -97,3 +98,13 @@ def test_deleted_outlines_stay_away_until_the_next_result(viewer, shown):
     assert "outlines" in viewer.layers
     viewer.layers.clear()
     assert not viewer.layers
+
+
+def test_layers_are_freed_in_the_canvas_s_own_opengl_context(viewer, qtbot):
+    Scene.of(viewer)
+    layer, canvas = viewer.add_image(np.eye(8)), viewer.window._qt_viewer.canvas.native
+    with qtbot.waitExposed(canvas):
+        viewer.show()
+    canvas.doneCurrent()
+    viewer.layers.remove(layer)
+    assert QOpenGLContext.currentContext() is canvas.context()

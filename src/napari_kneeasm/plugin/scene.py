@@ -12,6 +12,7 @@ from napari.layers import Image, Labels, Layer, Points
 from psygnal import Signal
 
 from napari_kneeasm.geometry.surface import Surface
+from napari_kneeasm.plugin.canvas import enter_canvas
 from napari_kneeasm.plugin.coordinates import NO_SCAN, Frame
 from napari_kneeasm.plugin.handover import Handover
 from napari_kneeasm.plugin.layers import (
@@ -73,6 +74,7 @@ class Scene:
         self._outlines = Outlines(viewer)
         self._viewpoint = Viewpoint()
         viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removing.connect(enter_canvas)
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.dims.events.ndisplay.connect(self._on_ndisplay, position="last")
         for layer in viewer.layers:
