@@ -156,3 +156,9 @@ def test_a_model_of_several_bones_says_which_one_it_is_given(bones):
     assert (result.structure, result.mirrored, result.status) == ("tibia", True, "ok")
     with pytest.raises(ka.InputError, match="no fibula"):
         ka.complete(tibia, structure="fibula")
+
+
+def test_a_long_piece_is_not_refused_for_being_no_patella():
+    femur = ka.load_model().shape.bones["femur"]
+    longer = femur.transformed(affine(np.diag([1.15, 1.15, 1.4])))
+    assert ka.complete(longer.vertices[::12]).structure == "femur"

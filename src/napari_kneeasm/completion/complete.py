@@ -55,7 +55,9 @@ def complete(
     candidates = _candidates(fragments_of(source), model, structure)
     if previous and not previous.notes and previous.structure in candidates:
         candidates = {previous.structure: candidates[previous.structure]}
-    for name, fragment in candidates.items():
+    # Being too large for a patella is no fault in a femur.
+    sized = {n: each for n, each in candidates.items() if completer(model, n).is_sized_for(each)}
+    for name, fragment in (sized or candidates).items():
         own = completer(model, name)
         results.append((yield from own.steps(fragment, settings, measurements, previous)))
     best = min(results, key=lambda each: (each.status != "ok", each.misfit))

@@ -189,9 +189,12 @@ class Completer:
         own = previous.fit.fitter is self._fitter
         return own and previous.settings == settings and not previous.notes
 
+    def is_sized_for(self, fragment: Fragment) -> bool:
+        return 10 < length_of(fragment.points) < 5 * length_of(self.shape.mean.vertices)
+
     def _check_size(self, fragment: Fragment) -> None:
-        own, whole = length_of(fragment.points), length_of(self.shape.mean.vertices)
-        if not 10 < own < 5 * whole:
+        if not self.is_sized_for(fragment):
+            own, whole = length_of(fragment.points), length_of(self.shape.mean.vertices)
             raise InputError(
                 f"it is {own:.3g} across and the model's {self.structure} {whole:.3g}; "
                 "are both in millimetres?"
