@@ -56,10 +56,11 @@ def lose_a_worker(cluster, name, words):
     state = cluster.scheduler.workers[cluster.scheduler.aliases[name]]
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(command, *words, "--scheduler", cluster.scheduler_address)
-        while not (running.done() or state.processing):
-            time.sleep(0.05)
-        time.sleep(1)
-        busy = bool(state.processing)
+        busy = False
+        while not (busy or running.done()):
+            time.sleep(0.02)
+            # The first task only loads the function.
+            busy = any(not each.key.startswith("loads") for each in state.processing.copy())
         victim.kill()
         victim.wait()
         running.result()

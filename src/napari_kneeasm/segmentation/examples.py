@@ -79,6 +79,7 @@ class Memory:
     shapes: dict[Hashable, tuple[ShapeModel, CartilageModel | None]] = field(default_factory=dict)
     rehearsals: dict[int, list[Lesson]] = field(default_factory=dict)
     appearances: dict[Hashable, LearnedAppearance | ProfileAppearance] = field(default_factory=dict)
+    warned: set[str] = field(default_factory=set)
 
 
 def recalled(kept: dict[Any, T], key: Hashable) -> T:

@@ -80,6 +80,7 @@ def train(
     else:
         template = yield from _own_template(cases, settings, executor, memory)
     examples = yield from examples_of(cases, template, settings, executor, memory)
+    _warn_of_poor_fits(cases, examples, memory.warned)
 
     yield Step("Learning the shapes")
     key = tuple(cases), settings.of_correspondence(), adapting, settings.keep_size
@@ -233,16 +234,21 @@ def _appearance(
     return replace(cost, tracer=tracer)
 
 
+def _warn_of_poor_fits(cases: Sequence[Case], examples: Sequence[Example], told: set[str]) -> None:
+    """Once for each case, and not in every fold of an experiment."""
+    pairs = zip(cases, examples, strict=True)
+    if new := [case.id for case, each in pairs if each.flagged and case.id not in told]:
+        log.warning("The template fits these cases poorly; look at them: %s", ", ".join(new))
+        told.update(new)
+
+
 def _provenance(
     cases: Sequence[Case], examples: Sequence[Example], settings: TrainingSettings
 ) -> dict[str, str]:
-    flagged = [case.id for case, each in zip(cases, examples, strict=True) if each.flagged]
-    if flagged:
-        log.warning("The template fits these cases poorly; look at them: %s", ", ".join(flagged))
     subjects, images = {case.subject for case in cases}, sum(c.image is not None for c in cases)
     lines = {
         "cases": f"{len(cases)} of {len(subjects)} subjects; {images} with images",
-        "poorly fitted cases": str(len(flagged)),
+        "poorly fitted cases": str(sum(each.flagged for each in examples)),
         "made by": f"napari-kneeasm {version('napari-kneeasm')}",
     }
     if settings.base == "starter" and cases[0].labels is not None:
