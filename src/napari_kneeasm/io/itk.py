@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from isal import igzip
+from zlib_ng import gzip_ng
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine
@@ -112,7 +112,7 @@ def _verify_gzip(path: Path, size: int) -> None:
     with (detached[0] if detached else path).open("rb") as file:
         while not detached and file.readline().strip():
             pass
-        with igzip.IGzipFile(fileobj=file) as voxels:
+        with gzip_ng.GzipFile(fileobj=file) as voxels:
             voxels.read(size + 1)
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import igzip
 from scipy.spatial.transform import Rotation
+from zlib_ng import gzip_ng
 
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine, mirrors
@@ -98,7 +98,8 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 def _open(path: Path, mode: str) -> Any:
     zipped = path.suffix.lower() == ".gz"
-    return igzip.IGzipFile(path, mode, 1, mtime=0) if zipped else path.open(mode)
+    # As quick as ISA-L, whose bytes differ from run to run.
+    return gzip_ng.GzipFile(path, mode, 2, mtime=0) if zipped else path.open(mode)
 
 
 def _layout(version: int, order: str) -> np.dtype:
