@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from functools import update_wrapper
+from functools import update_wrapper, wraps
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,6 +35,17 @@ def finish(steps: Steps[T], on_step: Callable[[Step], object] | None = None) -> 
         return end.value
     finally:
         steps.close()
+
+
+def on_one_thread(steps: Callable[P, Steps[T]]) -> Callable[P, Steps[T]]:
+    """For work on small matrices. More BLAS threads only slow it, and round otherwise."""
+
+    @wraps(steps)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> Steps[T]:
+        with threadpool_limits(1, "blas"):
+            return (yield from steps(*args, **kwargs))
+
+    return limited
 
 
 class Job(Generic[P, T]):

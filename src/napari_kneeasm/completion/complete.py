@@ -22,7 +22,7 @@ from napari_kneeasm.io.meshes import check_mesh, read_mesh
 from napari_kneeasm.io.points import POINT_EXTENSIONS, Points, read_points
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.settings.completion import CompletionSettings
-from napari_kneeasm.steps import Job, Steps
+from napari_kneeasm.steps import Job, Steps, on_one_thread
 
 Source: TypeAlias = (
     Surface | Volume | Points | np.ndarray | Case | str | PathLike[str] | dict[str, Fragment]
@@ -30,6 +30,7 @@ Source: TypeAlias = (
 
 
 @Job
+@on_one_thread
 def complete(
     source: Source,
     model: KneeModel | str | Path | None = None,

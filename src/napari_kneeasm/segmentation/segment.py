@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from napari_kneeasm.appearance.evidence import Scan
 from napari_kneeasm.appearance.profiles import ProfileAppearance
 from napari_kneeasm.errors import InputError
@@ -22,7 +20,7 @@ from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.segmentation.start import Start, find_start, score
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.shape.fitter import Fit
-from napari_kneeasm.steps import Job, Step, Steps
+from napari_kneeasm.steps import Job, Step, Steps, on_one_thread
 
 FITTERS = {"posterior": Search.coarse_to_fine, "classic": clamped_search}
 _AFTER_START = ("iterations", "refinements", "fitter")
@@ -56,12 +54,8 @@ class Segmenter:
         shape = loosened(model.shape, settings.flexibility, model.training.keep_size)
         return Search(self._scan, appearance, shape, settings)
 
+    @on_one_thread
     def steps(self, settings: SearchSettings) -> Steps[Segmentation]:
-        # The matrices are small: more BLAS threads only get in each other's way.
-        with threadpool_limits(1, "blas"):
-            return (yield from self._steps(settings))
-
-    def _steps(self, settings: SearchSettings) -> Steps[Segmentation]:
         yield Step("Reading the scan")
         model, search = self.model, self.search(settings)
         start = yield from self._start(search)

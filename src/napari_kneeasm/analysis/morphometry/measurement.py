@@ -22,7 +22,7 @@ from napari_kneeasm.io.labels import Numbering, read_labels
 from napari_kneeasm.runner.results import estimated_in, marked, with_estimated
 from napari_kneeasm.segmentation.result import Segmentation
 from napari_kneeasm.settings.study import MeasurementSettings
-from napari_kneeasm.steps import Job, Step, Steps
+from napari_kneeasm.steps import Job, Step, Steps, on_one_thread
 from napari_kneeasm.structures import CARTILAGE_OF
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ class Measurement:
 
 
 @Job
+@on_one_thread
 def measure(
     labels: Segmentation | Volume | PathLike,
     settings: MeasurementSettings | None = None,

@@ -10,15 +10,15 @@ from napari_kneeasm.geometry.volume import Volume
 # Log odds of a voxel being wrong, by logistic regression on real scans' labels;
 # benchmarks/corrections.py fits them.
 WEIGHTS = {
-    "constant": -0.55,
-    "buried": -5.33,  # What juts out goes first, such as a slice too many at a bone's edge.
-    "click buried": 2.55,
-    "near the click": 1.38,
-    "past the click": 1.15,
-    "looks wrong": 0.57,
-    "contrast": -1.12,  # The more the scan tells the sides apart, the less is taken on trust.
-    "move": 0.55,
-    "deeper than the move": -0.31,
+    "constant": -1.14,
+    "buried": -5.75,  # What juts out goes first, such as a slice too many at a bone's edge.
+    "click buried": 3.41,
+    "near the click": 0.92,
+    "past the click": 1.13,
+    "looks wrong": 0.51,
+    "contrast": -0.46,  # The more the scan tells the sides apart, the less is taken on trust.
+    "move": 0.51,
+    "deeper than the move": -0.39,
 }
 _CELL = 1.45  # mm; finer voxels are judged in groups of up to this size.
 _GREYS = 32
