@@ -97,3 +97,12 @@ def test_statistics_and_a_report_in_which_names_stay_text(study, capsys):
     assert {"b&lt;", "<b>note</b>", "rejected", "group: <script> - $x_$"} <= set(texts)
     assert any("medial_tibia: estimated" in each for each in texts)
     assert any("least_in_view = 50" in each for each in texts)
+
+
+def test_scans_that_are_named_later_are_remembered_and_drawn(tmp_path):
+    scans, results, output = (tmp_path / each for each in ("scans", "results", "out"))
+    ka.write_volume(ka.sample_knee(pixel_size=1, slice_thickness=2)[0], scans / "image-1.nii.gz")
+    assert run("segment", scans, "-o", results) == run("report", results, "-o", output) == 0
+    without_scan = (output / "overlay-1.jpg").read_bytes()
+    assert run("review", results, "--scans", scans) == run("report", results, "-o", output) == 0
+    assert (output / "overlay-1.jpg").read_bytes() != without_scan

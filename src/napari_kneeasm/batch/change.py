@@ -73,7 +73,8 @@ def change_cohort(
     listed = study_cases(cohort, scans=scans, cases=cases, numbering=numbering)
     if len({each.subject for each in listed}) == len(listed):
         raise InputError(
-            "no subject has two scans; give the cases a table with the columns subject and visit"
+            "no subject has two scans; give the cases a table with the columns subject and visit, "
+            "or name the scans that have one"
         )
     measured = yield from measure_cases(listed, output, settings, bool(cases), executor, overwrite)
     mirrored = {

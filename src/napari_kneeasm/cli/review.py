@@ -50,6 +50,8 @@ def review(
     """
     check_view(view)
     session = ka.Review(results, scans)
+    if scans and session.scans:  # Reading them checks that they are these cases'.
+        session.remember_scans()
     wanted = {"accepted": accept, "rejected": reject, "undecided": reopen}
     decisions = [
         (session.case(case).id, word) for word, ids in wanted.items() for case in ids or ()

@@ -38,7 +38,8 @@ class Task:
     Attributes:
         make: Writes a case's files into the folder that it is given, and returns its rows by
             the name of their table. A row gets its `case` here, and its `seconds` if that is None.
-        sources: What `make` reads of a case.
+        sources: What `make` reads of a case. Its paths, but for those in a mapping, tell it from
+            another case of the same name.
         table: The main table, which lists failures too.
         settings: Recorded, and a reason to redo a case if they change.
         shared: Likewise anything else that all cases depend on, such as a model's digest.

@@ -242,7 +242,8 @@ def check_covariates(names: Iterable[str], cases: Sequence[Case]) -> None:
     known |= {"visit" for each in cases if each.visit}
     known |= {"side" for each in cases if each.side != "unknown"}
     for name in set(names) - known:
-        choices = f"there are {', '.join(sorted(known))}" if known else "they have no case table"
+        lack = "they have no case table; if their scans have one, name the scans"
+        choices = f"there are {', '.join(sorted(known))}" if known else lack
         raise InputError(f"the cases have no covariate {name!r}; {choices}")
 
 
