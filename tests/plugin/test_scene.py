@@ -108,3 +108,11 @@ def test_layers_are_freed_in_the_canvas_s_own_opengl_context(viewer, qtbot):
     canvas.doneCurrent()
     viewer.layers.remove(layer)
     assert QOpenGLContext.currentContext() is canvas.context()
+
+
+def test_a_scan_opens_beside_a_layer_with_a_fourth_axis(viewer, knees):
+    scene = Scene.of(viewer)
+    viewer.add_points(np.zeros((1, 4)), units=("mm",) * 4)
+    (scan,) = viewer.open(knees / "image-1.nii.gz", plugin="napari-kneeasm")
+    scene.fill_canvas({"scan": scan})
+    assert scan in viewer.layers and viewer.dims.ndim == 4

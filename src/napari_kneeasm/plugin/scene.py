@@ -175,7 +175,12 @@ class Scene:
         self._viewpoint.look(self.viewer, frame, plane, turns)
 
     def fill_canvas(self, layers: Mapping[str, Layer]) -> None:
-        self.viewer.fit_to_view(layers=list(layers.values()), margin=0.15)
+        self.fit_to_view(list(layers.values()), 0.15)
+
+    def fit_to_view(self, layers: list[Layer], margin: float = 0.05) -> None:
+        # napari cannot fit to layers that lack one of the viewer's axes, such as a playback's.
+        whole = all(each.ndim == self.viewer.dims.ndim for each in layers)
+        self.viewer.fit_to_view(layers=layers if whole else None, margin=margin)
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
@@ -184,7 +189,7 @@ class Scene:
             self._lay_on(layer.metadata[FRAME])
         if isinstance(layer, Image) and has_frame(layer):
             self.look(layer.metadata[FRAME])
-            self.viewer.fit_to_view(layers=[layer])
+            self.fit_to_view([layer])
         if is_surface(layer):
             self._suit_display()
         self.changed.emit()

@@ -247,7 +247,7 @@ def _provenance(
 ) -> dict[str, str]:
     subjects, images = {case.subject for case in cases}, sum(c.image is not None for c in cases)
     lines = {
-        "cases": f"{len(cases)} of {len(subjects)} subjects; {images} with images",
+        "cases": f"{len(cases)}, from {len(subjects)} subjects; {images} with images",
         "poorly fitted cases": str(sum(each.flagged for each in examples)),
         "made by": f"napari-kneeasm {version('napari-kneeasm')}",
     }

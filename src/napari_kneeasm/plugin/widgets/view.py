@@ -35,4 +35,4 @@ class ViewPanel(Panel):
         self._turns = turns
         plane = None if self.plane.value == AS_ACQUIRED else self.plane.value
         self.scene.look(self.scan.frame(), plane, turns)
-        self.scene.viewer.fit_to_view(layers=[self.scan.layer])
+        self.scene.fit_to_view([self.scan.layer])
