@@ -95,3 +95,9 @@ def test_errors_are_one_line_of_plain_text(panel, press):
     panel.job = lambda: failing(RuntimeError("two\nlines"))
     assert press(panel, panel.start) == "RuntimeError: two lines"
     assert panel.start.enabled
+
+
+def test_a_widget_by_itself_fits_a_small_screen_and_still_holds_its_controls(widget):
+    panel = widget("Sweep settings")
+    assert panel.native.minimumSizeHint().height() < 200
+    assert panel.native.isAncestorOf(panel.start.native)

@@ -7,8 +7,7 @@ from typing import Any
 
 import napari
 from magicgui.widgets import Widget
-from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import QScrollArea
+from qtpy.QtCore import QTimer
 
 from napari_kneeasm.plugin.scene import Scene
 from napari_kneeasm.plugin.widgets.completion import CompletionPanel
@@ -22,6 +21,7 @@ from napari_kneeasm.plugin.widgets.partial import ComparisonPanel, CutPanel, Fol
 from napari_kneeasm.plugin.widgets.parts import Fold, button, column
 from napari_kneeasm.plugin.widgets.playback import PlaybackPanel
 from napari_kneeasm.plugin.widgets.review import ReviewPanel
+from napari_kneeasm.plugin.widgets.scrolling import Scroller
 from napari_kneeasm.plugin.widgets.segment import SegmentPanel
 from napari_kneeasm.plugin.widgets.statistics import StatisticsPanel
 from napari_kneeasm.plugin.widgets.surfaces import SurfacesPanel
@@ -64,7 +64,7 @@ class _Panels(dict[type[Panel], Any]):
         return self.setdefault(kind, self._build(kind))
 
 
-class Dock(QScrollArea):
+class Dock(Scroller):
     """Opens at Segment, which is all that a user with one scan needs."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
@@ -80,9 +80,6 @@ class Dock(QScrollArea):
         self._column = column(*self.folds.values())
         self._column.native.layout().addStretch()
         self.setWidget(self._column.native)
-        self.setWidgetResizable(True)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(340)
         self.go_to(SegmentPanel)
 
     def go_to(self, kind: type[Panel]) -> None:
@@ -102,7 +99,7 @@ class Dock(QScrollArea):
         QTimer.singleShot(50, self, scroll)
 
     def _build(self, kind: type[Panel]) -> Panel:
-        panel = kind(self._scene.viewer)
+        panel = kind(self._scene.viewer, alone=False)
         self.folds[kind].content.append(panel)
         if following := dict(pairwise(STAGES)).get(kind):
             onward = button(f"Next: {following.title} ▸", partial(self.go_to, following))
@@ -111,6 +108,3 @@ class Dock(QScrollArea):
             panel.succeeded.connect(onward.show)
             self.onward[kind] = onward
         return panel
-
-    def sizeHint(self) -> QSize:
-        return QSize(360, 4000)  # napari gives a dock no more height than it asks for.

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QSizePolicy
 from napari_kneeasm.plugin.scene import Scene
 from napari_kneeasm.plugin.waiting import in_turn
 from napari_kneeasm.plugin.widgets.parts import Text, button, column
+from napari_kneeasm.plugin.widgets.scrolling import scroll_within
 from napari_kneeasm.plugin.widgets.worker import Progress, explained
 from napari_kneeasm.steps import Step, Steps
 
@@ -29,7 +30,7 @@ class Panel(Container[Widget]):
     title: ClassVar[str]
     succeeded = Signal()  # The task's main result is there, and the dock may offer the next.
 
-    def __init__(self, napari_viewer: napari.Viewer) -> None:
+    def __init__(self, napari_viewer: napari.Viewer, alone: bool = True) -> None:
         super().__init__(labels=False)
         self.margins = (4, 4, 4, 4)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
@@ -38,6 +39,8 @@ class Panel(Container[Widget]):
         self.status = column(self.hint, self.progress, self.message)
         self._needs: dict[PushButton, tuple[Callable[[], str], str]] = {}
         self.extend(self.build())
+        if alone:
+            scroll_within(self.native)
         self.progress.stepped.connect(self._on_step)
         self.progress.failed.connect(self.warn)
         for signal in (self.progress.ended, self.changed, self.scene.changed):
