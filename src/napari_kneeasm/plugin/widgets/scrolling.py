@@ -1,5 +1,7 @@
 """Results make a widget taller than a laptop's screen, and napari's docks do not scroll."""
 
+from typing import cast
+
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 
@@ -19,7 +21,7 @@ class Scroller(QScrollArea):
 
 def scroll_within(widget: QWidget) -> None:
     """Move all that `widget` holds into a scroller that fills it."""
-    content, scroller, layout = QWidget(), Scroller(), widget.layout()
+    content, scroller, layout = QWidget(), Scroller(), cast(QVBoxLayout, widget.layout())
     layout.addStretch()
     content.setLayout(layout)
     scroller.setWidget(content)
