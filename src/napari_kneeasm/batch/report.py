@@ -58,7 +58,7 @@ def report_cohort(
     items = with_reviews(cohort, scans)
     listed = study_cases(items, scans=scans, cases=cases, numbering=numbering)
     measured = yield from measure_cases(listed, output, settings, bool(cases), executor, overwrite)
-    task = Task("overlay", _draw, _drawn_from, _PICTURES, protected=[x.image for x in listed])
+    task = Task("overlay", _draw, _drawn_from, _PICTURES, identity=reviewed_sources)
     labelled = [each for each in listed if each.labels is not None]
     drawn = yield from run_batch(
         task, labelled, output, activity="Drawing", executor=executor, overwrite=overwrite
@@ -93,8 +93,7 @@ def report_cohort(
 
 
 def _drawn_from(case: Case) -> Any:
-    """The scan counts by its content alone: naming it later redraws, and is no other input."""
-    return {"scan": case.image}, reviewed_sources(case)
+    return case.image, reviewed_sources(case)
 
 
 def _draw(case: Case, folder: Path) -> Tables:

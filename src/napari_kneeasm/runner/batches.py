@@ -38,13 +38,14 @@ class Task:
     Attributes:
         make: Writes a case's files into the folder that it is given, and returns its rows by
             the name of their table. A row gets its `case` here, and its `seconds` if that is None.
-        sources: What `make` reads of a case. Its paths, but for those in a mapping, tell it from
-            another case of the same name.
+        sources: What `make` reads of a case.
         table: The main table, which lists failures too.
         settings: Recorded, and a reason to redo a case if they change.
         shared: Likewise anything else that all cases depend on, such as a model's digest.
         protected: Inputs other than the cases' sources.
         keeps_earlier_rows: Whether tables also list earlier runs' other cases, done or failed.
+        identity: The part of `sources` whose paths tell a case from another of its name, if not
+            all do.
     """
 
     command: str
@@ -55,6 +56,7 @@ class Task:
     shared: Mapping[str, str] = field(default_factory=dict)
     protected: Sequence[Any] = ()
     keeps_earlier_rows: bool = True
+    identity: Callable[[Case], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -186,10 +188,9 @@ def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
     recipe = fingerprint(program(), content, case.side, case.numbering, settings, task.shared)
     if done := record.finished(recipe):
         return done["tables"], True
-    # Digests, not paths: a DICOM export's folders are often named after the patient.
-    place = fingerprint([str(each.resolve()) for each in _paths(task.sources(case))])
+    place, of_all = _place((task.identity or task.sources)(case)), _place(task.sources(case))
     earlier = record.read()
-    another = earlier.get("place") != place and earlier.get("content") != content
+    another = earlier.get("place") not in (place, of_all) and earlier.get("content") != content
     if another and _there(earlier, record) and record.foreign == "refuse":
         raise InputError(
             f"{record.output} holds the results of another input of this name; "
@@ -212,6 +213,11 @@ def _make(task: Task, record: Record, case: Case) -> tuple[Tables, bool]:
 
 def _there(entry: Mapping[str, Any], record: Record) -> bool:
     return any((record.output / name).exists() for name in entry.get("files", ()))
+
+
+def _place(source: Any) -> str:
+    """A digest, not the paths: a DICOM export's folders are often named after the patient."""
+    return fingerprint([str(each.resolve()) for each in _paths(source)])
 
 
 def _paths(source: Any) -> list[Path]:
