@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class LearnedAppearance:
     def levels(self) -> int:
         return len(self.networks)
 
+    @cached_property
+    def _at_joint(self) -> np.ndarray:
+        return at_joint(self.places)
+
     def look(self, scan: Scan, probes: Probes, level: int, boundary: str) -> Evidence:
         layout = LEVELS[level]
         outputs = self.networks[level](patches(scan, probes, layout, self.places))
@@ -36,6 +41,6 @@ class LearnedAppearance:
             return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])
 
         thickness = belief("thickness") if "thickness" in layout.heads else None
-        lines, joint = (probes.points, probes.normals), at_joint(self.places[probes.vertices])
+        lines, joint = (probes.points, probes.normals), self._at_joint[probes.vertices]
         found = like_its_marrow(belief(self.habit or boundary), scan.at(1.0), *lines, joint)
         return Evidence(found, thickness)

@@ -82,6 +82,9 @@ LEVELS = (
 )
 
 
+_PLACE_UNIT = 40  # mm
+
+
 def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
     """(N, C) descriptions of where each vertex lies on the mean knee, in the model's frame."""
     codes = []
@@ -90,15 +93,16 @@ def place_codes(bones: Mapping[str, Surface]) -> np.ndarray:
         points = np.clip(bone.vertices, -90, 90)
         waves = np.hstack([points * (2 * np.pi / length) for length in (150, 60)])
         which = np.tile([name == each for each in BONES], (len(points), 1))
-        codes.append(np.hstack([which, points / 40, bone.normals, np.sin(waves), np.cos(waves)]))
+        codes.append(
+            np.hstack([which, points / _PLACE_UNIT, bone.normals, np.sin(waves), np.cos(waves)])
+        )
     return np.vstack(codes).astype(np.float32)
 
 
 def at_joint(codes: np.ndarray) -> np.ndarray:
     """Which of (M, C) place codes lie on the patella, or on the joint's end of a long bone."""
-    return (codes[:, BONES.index("patella")] > 0) | (
-        np.abs(40 * codes[:, len(BONES) + 2] - 12) < 30
-    )
+    heights = _PLACE_UNIT * codes[:, len(BONES) + 2]
+    return (codes[:, BONES.index("patella")] > 0) | (np.abs(heights - 12) < 30)
 
 
 def relative(values: np.ndarray) -> np.ndarray:

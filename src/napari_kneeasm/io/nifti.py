@@ -98,7 +98,7 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 def _open(path: Path, mode: str) -> Any:
     zipped = path.suffix.lower() == ".gz"
-    # As quick as ISA-L, whose bytes differ from run to run.
+    # Equal volumes must give equal files, which rules out ISA-L.
     return gzip_ng.GzipFile(path, mode, 2, mtime=0) if zipped else path.open(mode)
 
 
