@@ -69,7 +69,7 @@ def lose_a_worker(cluster, name, words):
 
 def main(folder):
     scans, sound = folder / "scans", True
-    for seed in range(4):
+    for seed in range(10):  # Enough that a worker which is slow to start still gets one.
         knee = ka.sample_knee(seed=seed, pixel_size=1.0, slice_thickness=2.0)
         for role, volume in zip(("image", "labels"), knee, strict=True):
             ka.write_volume(volume, scans / f"{role}-{seed}.nii.gz")

@@ -1,7 +1,8 @@
 """Five simulated corrections of each real bone, each at the worst place that is left.
 
 How far a click spreads is fitted to real scans, so each scan is scored with weights fitted to
-the others. The weights from all scans, which the package holds, are printed last.
+the others. Weights from all scans are printed last, for the package. They vary from one fit to the
+next, since the package's present weights steer the clicks that are learned from.
 """
 
 import time
