@@ -1,6 +1,7 @@
 """A study from a folder of results to its tables and report, by command."""
 
 import re
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
@@ -75,6 +76,23 @@ def test_change_stands_beside_its_noise(study):
     assert table["change_mm"]["patella"] < -table["noise_mm"]["patella"] < 0
     assert table["change_mm"]["tibia"] == pytest.approx(0, abs=0.01)
     assert np.nanmin(ka.read_mesh(study[1] / "patella_change-a1.ply").values["change"]) < -1.5
+
+
+@pytest.mark.parametrize(("column", "other"), [("model", "0badcafe"), ("boundary", "marrow")])
+def test_visits_that_were_segmented_differently_are_not_compared(
+    study, tmp_path, capsys, caplog, column, other
+):
+    # Beside the original, from where its scans are remembered.
+    results = shutil.copytree(study[0], study[0].with_name(column))
+    table = read(results / "results.csv").assign(model="feedbeef").set_index("case")
+    table.loc["a0", column] = other
+    table.to_csv(results / "results.csv")
+    assert run("change", results, "-o", tmp_path / "out", "--cases", "a0,a1", "--no-maps") == 1
+    said = capsys.readouterr().err
+    assert f"the {column} differs between cases: a0 with {other}" in said
+    assert "not comparable" in caplog.text
+    assert "would pass for change" in said
+    assert not (tmp_path / "out" / "change.csv").exists()
 
 
 def test_statistics_and_a_report_in_which_names_stay_text(study, capsys):

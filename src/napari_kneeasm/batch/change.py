@@ -24,7 +24,7 @@ from napari_kneeasm.analysis.morphometry.change import (
 )
 from napari_kneeasm.analysis.morphometry.maps import flat_map
 from napari_kneeasm.analysis.morphometry.measurement import measure
-from napari_kneeasm.analysis.review.cohort import study_cases
+from napari_kneeasm.analysis.review.cohort import study_cases, unlike_methods
 from napari_kneeasm.batch.measure import BONE_TABLE, measure_cases, measured_surfaces
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.io.cases import Case
@@ -82,6 +82,8 @@ def change_cohort(
     }
     usable = [each for each in listed if each.id in mirrored and each.id not in measured.failures]
     pairs, repeats = visit_pairs(usable, mirrored, time)
+    if unlike := next(filter(None, map(unlike_methods, pairs + repeats)), ""):
+        raise InputError(f"{unlike}. That would pass for change; segment a knee's scans alike")
 
     def between(pair: Pair) -> Change:
         before, after = (measured_surfaces(output, each.id) for each in pair)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -29,14 +29,26 @@ def study_cases(
         scans: Gives the cases their images, subjects, visits and covariates.
     """
     listed: list[Any] = []
-    for item in with_reviews(cohort, scans):
+    items = with_reviews(cohort, scans)
+    for item in items:
         listed += _usable(item) if isinstance(item, Review) else [item]
     found = read_cohort(listed, cases=cases, numbering=numbering, role="labels")
+    if any(isinstance(each, Review) for each in items) and (unlike := unlike_methods(found)):
+        log.warning("%s; their numbers are not comparable", unlike)
     plain = [each for each in found if not isinstance(each, StudyCase)]
     given = {each.id: each for each in read_cohort(scans)} if scans and plain else {}
     if given and not any(each.id in given for each in found):
         raise InputError(f"none of the scans has the ID of a case, such as {found[0].id}")
     return [x if isinstance(x, StudyCase) else described(x, given.get(x.id)) for x in found]
+
+
+def unlike_methods(cases: Sequence[Case]) -> str:
+    """Names two of `cases` that were segmented differently, if there are any."""
+    for name in ("model", "boundary"):
+        users = {x.method.get(name): x.id for x in cases if isinstance(x, StudyCase)}
+        if len(known := [f"{case} with {value}" for value, case in users.items() if value]) > 1:
+            return f"the {name} differs between cases: {known[0]}, {known[1]}"
+    return ""
 
 
 def with_reviews(cohort: CohortSource, scans: CohortSource | None = None) -> list[Any]:

@@ -6,7 +6,8 @@ that were accepted or corrected, their meshes, and a table that names their scan
 
 import logging
 import threading
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -116,7 +117,8 @@ class Review:
         decision = self.decision(case)
         state = self.results[case]["status"] if decision == "undecided" else decision
         own = described(made, self.scans.get(case))
-        return replace(own, labels=labels, origin=origin, review=state)
+        method = {name: self.results[case].get(name, "") for name in ("model", "boundary")}
+        return replace(own, labels=labels, origin=origin, review=state, method=method)
 
     def read(self, case: str) -> tuple[Volume | None, Volume | None]:
         """A case's scan if it is known, and its labels if it has any."""
@@ -279,10 +281,12 @@ class StudyCase(Case):
     Attributes:
         origin: The labels before any correction.
         review: The decision, or until there is one the batch's status; empty for other labels.
+        method: The `model` and `boundary` that it was segmented with, where they are known.
     """
 
     origin: Path | Volume | None = None
     review: str = ""
+    method: Mapping[str, str] = field(default_factory=dict)
 
 
 def holds_results(folder: Path) -> bool:
