@@ -23,7 +23,7 @@ SCANS = {
     "SPGR": {},
     "DESS": {"contrast": "dess"},
     "fat-suppressed PD": {"contrast": "fatsat"},
-    "SPGR, 20% noise (beyond training)": {"noise": 20},
+    "SPGR, 25% noise (beyond training)": {"noise": 25},
     "SPGR, 1.1 mm pixels (beyond training)": {"pixel_size": 1.1},
     "SPGR, 6 mm slices (beyond training)": {"slice_thickness": 6},
 }

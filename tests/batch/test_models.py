@@ -6,11 +6,11 @@ import pytest
 import napari_kneeasm as ka
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_model_of_each_released_format_still_loads(version):
     model = ka.load_model(Path(__file__).with_name(f"format-{version}.kneeasm"))
-    tracer = model.appearance.tracer
-    assert tracer is None if version == 1 else tracer(np.ones((1, 2), "f4")).tolist() == [[3.0]]
+    for since, extra in ((2, model.appearance.tracer), (3, model.appearance.gauge)):
+        assert extra is None if version < since else extra(np.ones((1, 2), "f4")).item() == 3
     shape = model.shape
     assert model.structures == ("femur", "femoral_cartilage")
     assert model.cartilage.mean.tolist() == list(range(8))

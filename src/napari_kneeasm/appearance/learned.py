@@ -18,12 +18,14 @@ class LearnedAppearance:
 
     `habit` is the head that real labels have retrained, which then answers for every boundary.
     `tracer` has learned how those labels follow the pixels of thick slices.
+    `gauge` revises the thickness of cartilage; it holds only for networks that have no habit.
     """
 
     networks: Sequence[Network]
     places: np.ndarray
     habit: str | None = None
     tracer: Network | None = None
+    gauge: Network | None = None
 
     @property
     def levels(self) -> int:

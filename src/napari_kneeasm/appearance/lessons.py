@@ -108,6 +108,22 @@ def teach(
     return [each.network for each in trainers]
 
 
+def learn_one_head(
+    taught: Sequence[Lesson],
+    sizes: Sequence[int],
+    steps: int,
+    rate: float,
+    rng: np.random.Generator,
+) -> Network:
+    """A new network with hidden layers and then classes of these `sizes`."""
+    (lesson,) = pooled([[each] for each in taught])
+    network = Network.untrained([lesson.inputs.shape[1], *sizes], rng)
+    trainer = Trainer(network, [slice(sizes[-1])], steps, rate)
+    with threadpool_limits(1, "blas"):
+        trainer.learn(batches([lesson], rng), steps)
+    return trainer.network
+
+
 def batches(
     sources: Sequence[Lesson], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -16,21 +16,36 @@ _MARROW_DEPTH = 2.2  # mm; near the joint, the cortex is thinner than this.
 _FEWEST = 60  # Probes from which to tell what marrow is like.
 
 
+def log_layers(
+    image: Volume, points: np.ndarray, normals: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    return np.log(sample_along(image, points, normals, offsets) + 0.01)
+
+
+def cartilage_level(
+    thickness: Belief, image: Volume, points: np.ndarray, normals: np.ndarray, plate: np.ndarray
+) -> tuple[float, float] | None:
+    """The usual log intensity of this scan's cartilage, and how far from that most of it stays.
+
+    It is read where `plate` says that knees have cartilage, if this one has some there too.
+    """
+    step, medians = thickness.values[1], thickness.median()
+    sure = np.flatnonzero(plate & (medians > 1.2))
+    if not len(sure):
+        return None
+    heights = step * (np.rint(_HEIGHT * medians[sure] / step) - 0.5)
+    return _usual(log_layers(image, points[sure], heights[:, None] * normals[sure], np.ones(1)))
+
+
 def like_its_cartilage(
     thickness: Belief, image: Volume, points: np.ndarray, normals: np.ndarray, plate: np.ndarray
 ) -> Belief:
-    """Discount thicknesses at (M, 3) `points` that are far brighter or darker than is usual.
-
-    What is usual is read where `plate` says that knees have cartilage, and this one has too.
-    """
-    values, step, medians = thickness.values, thickness.values[1], thickness.median()
-    sure = np.flatnonzero(plate & (medians > 1.2))
-    if not len(sure):
+    """Discount thicknesses at (M, 3) `points` that are far brighter or darker than is usual."""
+    level = cartilage_level(thickness, image, points, normals, plate)
+    if level is None:
         return thickness
-    layers = np.log(sample_along(image, points, normals, values - step / 2) + 0.01)
-    own = layers[sure, np.rint(_HEIGHT * medians[sure] / step).astype(int)]
-    usual, spread = _usual(own)
-    layers = layers[:, 1:] - usual
+    (usual, spread), values, step = level, thickness.values, thickness.values[1]
+    layers = log_layers(image, points, normals, values[1:] - step / 2) - usual
 
     excess = np.maximum(layers - max(spread, _BRIGHTER), 0).cumsum(axis=1)
     # A layer that fills less than its voxels is dimmed by them.

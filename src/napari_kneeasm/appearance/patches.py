@@ -11,6 +11,7 @@ from napari_kneeasm.appearance.network import UNKNOWN
 from napari_kneeasm.geometry.sampling import sample_around
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.transforms import unit
+from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.structures import BONES
 
 
@@ -118,17 +119,21 @@ def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.
     Patches lie the same way on the anatomy however the scan is stored, turned or mirrored.
     """
     image = scan.at(level.voxel)
+    across, slices = slicing(image, probes)
+    within = unit(np.cross(probes.normals, across))
+    frames = [probes.normals, np.linalg.det(probes.turn) * within, np.cross(within, probes.normals)]
+    values = sample_around(image, probes.points, np.stack(frames, axis=1), level.stencil)
+    return np.hstack([relative(values), slices, places[probes.vertices]], dtype="f4")
+
+
+def slicing(image: Volume, probes: Probes) -> tuple[np.ndarray, np.ndarray]:
+    """The direction across the slices, and (M, 9) numbers for how they cut each probe."""
     axes = unit(image.affine[:3, :3].T)
     in_model = axes @ probes.turn
     # The slices' axis is the thickest; in an isotropic scan, the one across the knee.
     thick = int(np.argmax(image.spacing * (1 + 0.3 * np.abs(in_model[:, 0]))))
     sign = np.sign(in_model[thick, np.abs(in_model[thick]).argmax()])
     across = sign * axes[thick]
-    within = unit(np.cross(probes.normals, across))
-    frames = [probes.normals, np.linalg.det(probes.turn) * within, np.cross(within, probes.normals)]
-    values = sample_around(image, probes.points, np.stack(frames, axis=1), level.stencil)
-    values = relative(values)
-
     thickness, pixel = image.spacing[thick] / 3, np.delete(image.spacing, thick).mean()
     phase = 2 * np.pi * sign * image.to_index(probes.points)[:, thick]
     facing = probes.normals @ across
@@ -139,4 +144,4 @@ def patches(scan: Scan, probes: Probes, level: Level, places: np.ndarray) -> np.
         thickness * np.cos(phase),
         thickness * np.sin(phase),
     ]
-    return np.hstack([values, fixed, np.column_stack(varying), places[probes.vertices]], dtype="f4")
+    return across, np.column_stack([fixed, *varying])

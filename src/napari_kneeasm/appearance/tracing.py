@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
-from threadpoolctl import threadpool_limits
 
 from napari_kneeasm.appearance.evidence import Scan
-from napari_kneeasm.appearance.lessons import Lesson, batches, pooled
-from napari_kneeasm.appearance.network import Network, Trainer
+from napari_kneeasm.appearance.lessons import Lesson, learn_one_head
+from napari_kneeasm.appearance.network import Network
 from napari_kneeasm.appearance.patches import relative
 from napari_kneeasm.geometry.rasterising import rasterise
 from napari_kneeasm.geometry.sampling import sample_around, sample_at
@@ -68,12 +67,7 @@ def tracing_lesson(
 
 
 def learn_tracer(lessons: Sequence[Lesson], rng: np.random.Generator) -> Network:
-    (lesson,) = pooled([[each] for each in lessons])
-    network = Network.untrained([lesson.inputs.shape[1], *_HIDDEN, 2], rng)
-    trainer = Trainer(network, [slice(2)], _STEPS, _RATE)
-    with threadpool_limits(1, "blas"):
-        trainer.learn(batches([lesson], rng), _STEPS)
-    return trainer.network
+    return learn_one_head(lessons, (*_HIDDEN, 2), _STEPS, _RATE, rng)
 
 
 def retraced(

@@ -25,6 +25,11 @@ class CartilageModel:
     mean: np.ndarray
     modes: np.ndarray
 
+    @property
+    def can_be(self) -> np.ndarray:
+        """The vertices where some knees have cartilage."""
+        return self.mean > 0.03
+
     def instance(self, scores: np.ndarray) -> np.ndarray:
         return tidy(self.mean + scores @ self.modes)
 

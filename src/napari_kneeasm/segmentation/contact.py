@@ -1,6 +1,6 @@
 """Keep bones and cartilages from passing through each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +10,7 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.segmentation.cartilage import covered, tidy
 
 _DEEPEST = 6.0  # mm of overlap that is looked for.
+_WIDEST = 12.0  # mm of joint space.
 
 
 def depths_inside(points: np.ndarray, other: Surface) -> np.ndarray:
@@ -22,6 +23,25 @@ def depths_inside(points: np.ndarray, other: Surface) -> np.ndarray:
         "ni,ni->n", other.vertices[nearest] - points[near], other.normals[nearest]
     )
     return np.maximum(depths, 0)
+
+
+def opposites(
+    bones: Surface, spans: Sequence[slice], rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the vertices `rows`: the one of another bone across the joint, or -1; and mm to that."""
+    points, normals = bones.vertices, bones.normals
+    across, gaps = np.full(len(rows), -1), np.full(len(rows), _WIDEST)
+    for span in spans:
+        own = (rows >= span.start) & (rows < span.stop)
+        others = np.delete(np.arange(len(points)), span)
+        tree = cKDTree(points[others], balanced_tree=False)
+        nearest = tree.query((points + 3 * normals)[rows[own]], distance_upper_bound=_WIDEST - 3)[1]
+        across[own] = np.append(others, -1)[nearest]
+    here, there = rows[across >= 0], across[across >= 0]
+    heights = np.einsum("mi,mi->m", points[here] - points[there], normals[there])
+    facing = -np.einsum("mi,mi->m", normals[here], normals[there])
+    gaps[across >= 0] = np.clip(heights / np.maximum(facing, 0.3), -2, _WIDEST)
+    return across, gaps
 
 
 def separated(bones: Mapping[str, Surface]) -> dict[str, Surface]:

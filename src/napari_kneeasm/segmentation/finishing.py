@@ -14,6 +14,7 @@ from napari_kneeasm.io.cases import Side
 from napari_kneeasm.segmentation.cartilage import with_cartilage
 from napari_kneeasm.segmentation.confidence import judge, unclear_cartilage, vertex_confidence
 from napari_kneeasm.segmentation.contact import separated
+from napari_kneeasm.segmentation.gauging import gauged
 from napari_kneeasm.segmentation.model import KneeModel
 from napari_kneeasm.segmentation.refine import Refined, cartilage_thickness, refinements
 from napari_kneeasm.segmentation.result import Segmentation
@@ -39,8 +40,9 @@ def finished(
     cortex = _outward(search, fit, refined) if boundary == "marrow" and model.cartilage else refined
     estimated: tuple[str, ...] = ()
     if thickness is None and model.cartilage and (belief := cortex.evidence.thickness):
-        thickness = cartilage_thickness(search, cortex, belief, model.cartilage)
         estimated = unclear_cartilage(cortex, belief, model)
+        belief = gauged(search, fit, cortex, belief, model.cartilage)
+        thickness = cartilage_thickness(search, cortex, belief, model.cartilage)
     if thickness is not None:
         values["thickness"] = thickness
     bones = separated(_bones(fit, cortex.surface.vertices, **values))

@@ -25,6 +25,7 @@ from napari_kneeasm.structures import CARTILAGE_OF, LABELS
 
 STARTER = Path(__file__).parents[1] / "models" / "starter.kneeasm"
 _NUMBERS = {"total_variance": float, "cases": int, "size_spread": float}  # Of a shape model.
+_EXTRA_NETWORKS = ("tracer", "gauge")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +127,10 @@ def _packed(model: KneeModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         parts["network"] = {"depths": depths, "habit": appearance.habit}
         for level, network in enumerate(appearance.networks):
             arrays |= {f"network.{level}.{i}": layer for i, layer in enumerate(network.layers)}
-        if appearance.tracer:
-            parts["tracer"] = {"depth": len(appearance.tracer.layers)}
-            arrays |= {f"tracer.{i}": layer for i, layer in enumerate(appearance.tracer.layers)}
+        for name in _EXTRA_NETWORKS:
+            if extra := getattr(appearance, name):
+                parts[name] = {"depth": len(extra.layers)}
+                arrays |= {f"{name}.{i}": layer for i, layer in enumerate(extra.layers)}
     elif appearance:
         parts["profiles"], own = appearance.packed()
         arrays |= {f"profiles.{name}": each for name, each in own.items()}
@@ -172,11 +174,13 @@ def _unpacked(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
             Network([arrays[f"network.{level}.{i}"] for i in range(depth)])
             for level, depth in enumerate(parts["network"]["depths"])
         ]
-        tracer = None
-        if "tracer" in parts:
-            tracer = Network([arrays[f"tracer.{i}"] for i in range(parts["tracer"]["depth"])])
+        extras = {
+            name: Network([arrays[f"{name}.{i}"] for i in range(parts[name]["depth"])])
+            for name in _EXTRA_NETWORKS
+            if name in parts
+        }
         appearance = LearnedAppearance(
-            networks, place_codes(shape.bones), parts["network"]["habit"], tracer
+            networks, place_codes(shape.bones), parts["network"]["habit"], **extras
         )
     elif "profiles" in parts:
         own = {name.removeprefix("profiles."): each for name, each in arrays.items()}

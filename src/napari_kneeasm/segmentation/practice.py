@@ -22,6 +22,8 @@ from napari_kneeasm.structures import FLEXION_SHARE
 _SEQUENCES = [*CONTRASTS, "t1", "fatsat", "fatsat", "dess", None, None]
 _REACH = 110.0  # mm up and down from the joint.
 _PROBES_PER_CROP = 450
+# Where a bone goes if its own cartilage and the femur's are twice as thick, in mm.
+_APART = {"femur": (0, 0, 0), "tibia": (0, 0, -4.0), "patella": (0, -4.8, 0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,27 @@ class Knee:
 
     bones: Mapping[str, Surface]
 
+    @property
+    def thickness(self) -> np.ndarray:
+        return np.concatenate([bone.values["thickness"] for bone in self.bones.values()])
+
     def anatomy(self, box: np.ndarray, spacing: float = 1.0) -> Anatomy:
         outer = {name: covered(bone, bone.values["thickness"]) for name, bone in self.bones.items()}
         return Anatomy.from_surfaces(self.bones, outer, box, spacing)
+
+    def reseated(self, rng: np.random.Generator) -> "Knee":
+        """With more or less cartilage between its bones, and often one compartment narrowed."""
+        girth, side, bones = rng.normal(0, 0.1), rng.choice([1, 1, -1]), {}
+        tilt = Rotation.from_rotvec([0, -side * max(rng.uniform(-0.15, 0.1), 0), 0]).as_matrix()
+        for name, bone in self.bones.items():
+            # The young have far thicker cartilage on the patella than the old.
+            own = girth + rng.normal(0.15, 0.15) * (name == "patella")
+            move = affine(shift=np.expm1((girth + own) / 2) * np.array(_APART[name]))
+            if name == "tibia":
+                move = move @ about(tilt, np.array([-22.0 * side, 0, 0]))
+            thickness = bone.values["thickness"] * np.exp(own)
+            bones[name] = bone.transformed(move).with_values(thickness=thickness)
+        return Knee(separated(bones))
 
     def varied(self, rng: np.random.Generator) -> "Knee":
         """Of another size and flexion, with other bumps on its bone and wear in its cartilage."""
@@ -64,22 +84,16 @@ def practice(
     knee: Knee, places: np.ndarray, crops: int, rng: np.random.Generator, spacing: float = 1.0
 ) -> list[Lesson]:
     """A lesson per level from `crops` small scans of `knee`, each of another kind."""
-    whole = joined(list(knee.bones.values()))
-    thickness = np.concatenate([bone.values["thickness"] for bone in knee.bones.values()])
+    whole, thickness = joined(list(knee.bones.values())), knee.thickness
     within = np.abs(whole.vertices[:, 2]) < _REACH
     points = whole.vertices[within]
     anatomy = knee.anatomy(np.array([points.min(axis=0) - 14, points.max(axis=0) + 14]), spacing)
     results = []
     for _ in range(crops):
-        sequence = _SEQUENCES[rng.integers(len(_SEQUENCES))]
-        signal = Signal(anatomy, draw_tissues(sequence, rng, spread=0.25), rng)
-        grid = _random_grid(points[rng.integers(len(points))], rng)
-        # Thin slices and small pixels are the noisy ones.
-        noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
-        scan, displacement = acquire(signal, grid, noise * rng.choice([1, 1, 1, 2.5]), rng)
+        signal, scan, displacement = random_scan(anatomy, points, rng)
         # Mostly away from the crop's walls, but a real field of view has walls too.
-        walls = np.minimum(indices := grid.to_index(whole.vertices) + 0.5, grid.shape - indices)
-        clearance = (walls * grid.spacing).min(axis=1)
+        walls = np.minimum(indices := scan.to_index(whole.vertices) + 0.5, scan.shape - indices)
+        clearance = (walls * scan.spacing).min(axis=1)
         odds = (within & (clearance > 0)) * np.where(clearance > 7, 1, 0.12)
         odds *= 1 + 0.7 * (thickness > 0)
         rows = rng.choice(len(odds), _PROBES_PER_CROP, p=odds / odds.sum())
@@ -94,14 +108,29 @@ def practice(
     return pooled(results)
 
 
+def random_scan(
+    anatomy: Anatomy,
+    centres: np.ndarray,
+    rng: np.random.Generator,
+    extent: np.ndarray | None = None,
+) -> tuple[Signal, Volume, np.ndarray]:
+    """A scan of any kind about one of `centres`; with its signal, and its fat's displacement."""
+    sequence = _SEQUENCES[rng.integers(len(_SEQUENCES))]
+    signal = Signal(anatomy, draw_tissues(sequence, rng, spread=0.25), rng)
+    grid = _random_grid(centres[rng.integers(len(centres))], extent, rng)
+    # Thin slices and small pixels are the noisy ones.
+    noise = rng.uniform(0.005, 0.045) * np.clip(grid.voxel_volume**-0.4, 0.5, 2)
+    return signal, *acquire(signal, grid, noise * rng.choice([1, 1, 1, 2.5]), rng)
+
+
 def _askew(sd: float, rng: np.random.Generator) -> np.ndarray:
     return Rotation.from_rotvec(rng.normal(0, sd, 3)).as_matrix()
 
 
-def _random_grid(centre: np.ndarray, rng: np.random.Generator) -> Volume:
+def _random_grid(centre: np.ndarray, extent: np.ndarray | None, rng: np.random.Generator) -> Volume:
     plane = rng.choice(list(PLANES), p=[0.7, 0.18, 0.12])
     thickness = rng.uniform(2.5, 5.2) if rng.random() < 0.5 else rng.uniform(0.6, 1.8)
     pixel = 0.3 * 2.8 ** rng.random()
     # Small scans give many contrasts for the time of one; coarse ones are cheap enough to be wide.
-    extent = np.full(3, 26 + 54 * pixel)
+    extent = np.full(3, 26 + 54 * pixel) if extent is None else extent
     return slice_grid(centre, extent, _askew(0.12, rng) @ PLANES[plane], thickness, pixel)

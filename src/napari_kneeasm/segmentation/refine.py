@@ -65,7 +65,7 @@ def cartilage_thickness(
         1 / (belief.variance() + 0.05),
         _CARTILAGE_STIFFNESS,
     )
-    return tidy(model.mean + field) * (model.mean > 0.03)
+    return tidy(model.mean + field) * model.can_be
 
 
 def _over_mesh(

@@ -14,6 +14,7 @@ from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.runner.cases import run_all
 from napari_kneeasm.segmentation.examples import Example, Memory, recalled
+from napari_kneeasm.segmentation.gauge_practice import gauge_for
 from napari_kneeasm.segmentation.model import KneeModel, load_model
 from napari_kneeasm.segmentation.practice import Knee, practice
 from napari_kneeasm.segmentation.sample import drawn_knee
@@ -35,12 +36,21 @@ def from_simulation(
     """New networks, taught on scans simulated from the examples' own bones and cartilage."""
     settings = model.training
     steps = settings.learning_steps or _SCRATCH_STEPS
-    knees = [_own_knee(model, each) for each in examples[:: -(-len(examples) // _MOST_KNEES)]]
+    knees = _own_knees(model, examples)
     count = min(-(-steps // _STEPS_PER_KNEE), _MOST_KNEES)
     draw = partial(_one_of, knees, count)
     simulated = yield from _simulated(draw, model.shape, count, _CROPS, 1.0, settings, executor)
     rng = np.random.default_rng(settings.seed)
     return (yield from teach(untrained(simulated, rng), [simulated], steps, _SCRATCH_RATE, rng))
+
+
+def gauge_from_simulation(
+    model: KneeModel, examples: Sequence[Example], executor: Executor | None
+) -> Steps[Network | None]:
+    """It needs hundreds of whole joints, so only a training that is long anyway gets one."""
+    if not model.cartilage or model.training.learning_steps < _MOST_KNEES * _STEPS_PER_KNEE:
+        return None
+    return (yield from gauge_for(model, _own_knees(model, examples), _MOST_KNEES, executor))
 
 
 def from_images(
@@ -109,6 +119,10 @@ def _one_of(knees: Sequence[Knee], count: int, number: int, rng: np.random.Gener
 
 def _starter_knee(number: int, rng: np.random.Generator) -> Knee:
     return drawn_knee(load_model(), rng)
+
+
+def _own_knees(model: KneeModel, examples: Sequence[Example]) -> list[Knee]:
+    return [_own_knee(model, each) for each in examples[:: -(-len(examples) // _MOST_KNEES)]]
 
 
 def _own_knee(model: KneeModel, example: Example) -> Knee:

@@ -32,7 +32,7 @@ from napari_kneeasm.segmentation.examples import (
 )
 from napari_kneeasm.segmentation.mean_pose import mean_pose
 from napari_kneeasm.segmentation.model import KneeModel, load_model
-from napari_kneeasm.segmentation.teaching import from_images, from_simulation
+from napari_kneeasm.segmentation.teaching import from_images, from_simulation, gauge_from_simulation
 from napari_kneeasm.segmentation.tracer import tracer_for
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
 from napari_kneeasm.settings.presets import with_preset
@@ -221,14 +221,21 @@ def _appearance(
 
         covered = any("cartilage" in each.profiles for each in examples)
         return replace(learned("bone"), cartilage=learned("cartilage") if covered else None)
-    starter, habit = load_model().appearance, None
-    if settings.base == "starter" and isinstance(starter, LearnedAppearance):
-        networks = starter.networks
+    starter, places = load_model(), place_codes(model.shape.bones)
+    if settings.base == "starter" and isinstance(starter.appearance, LearnedAppearance):
+        # Its gauge looks across the joint, so it needs every bone.
+        gauge = starter.appearance.gauge if model.structures == starter.structures else None
+        cost = replace(starter.appearance, places=places, gauge=gauge)
     else:
-        networks = yield from from_simulation(model, examples, executor)
+        cost = LearnedAppearance((yield from from_simulation(model, examples, executor)), places)
     if any(each.lessons for each in examples):
-        networks, habit = yield from from_images(networks, examples, settings, executor, memory)
-    cost = LearnedAppearance(networks, place_codes(model.shape.bones), habit)
+        networks, habit = yield from from_images(
+            cost.networks, examples, settings, executor, memory
+        )
+        cost = LearnedAppearance(networks, places, habit)
+    elif settings.base == "scratch":
+        taught = replace(model, appearance=cost)
+        cost = replace(cost, gauge=(yield from gauge_from_simulation(taught, examples, executor)))
     seen = {case: e.seen[rows] for case, e in zip(cases, examples, strict=True) if e.thick}
     tracer = yield from tracer_for(replace(model, appearance=cost), seen, executor)
     return replace(cost, tracer=tracer)

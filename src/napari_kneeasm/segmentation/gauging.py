@@ -1,0 +1,94 @@
+"""A second opinion on cartilage thickness, from more than one patch can see.
+
+Cartilage thinner than its voxels shows as dimmer, not narrower. The gauge is a network that knows
+how bright this scan's cartilage is, what was found nearby, and what lies across the joint.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from napari_kneeasm.appearance.evidence import Belief, Probes, softmax
+from napari_kneeasm.appearance.learned import LearnedAppearance
+from napari_kneeasm.appearance.likeness import cartilage_level, log_layers
+from napari_kneeasm.appearance.patches import slicing
+from napari_kneeasm.geometry.transforms import scale_of
+from napari_kneeasm.segmentation.cartilage import CartilageModel
+from napari_kneeasm.segmentation.contact import opposites
+from napari_kneeasm.segmentation.refine import Refined
+from napari_kneeasm.segmentation.search import Search
+from napari_kneeasm.shape.fitter import Fit
+
+# Saved gauges depend on these, and on all of `gauge_inputs`.
+_OFFSETS = np.arange(-5, 7.1, 0.5)  # mm along the normal.
+_MARROW, _LAYER = 3, slice(8, 25, 2)  # Among the offsets.
+_RINGS = (1, 6)  # Rounds of averaging over neighbours, one lot after the other.
+
+
+def gauged(
+    search: Search, fit: Fit, refined: Refined, belief: Belief, model: CartilageModel
+) -> Belief:
+    """`belief` about thickness as the gauge revises it, if the boundary cost has one."""
+    cost = search.appearance
+    # It reads the layers from the bone's surface, so that must have been refined.
+    if not (isinstance(cost, LearnedAppearance) and cost.gauge and search.settings.refinements):
+        return belief
+    rows, inputs = gauge_inputs(search, fit, refined, belief, model, cost.places)
+    probabilities = belief.probabilities.copy()
+    if len(rows):
+        probabilities[rows] = softmax(cost.gauge(inputs))[:, :-1]
+    return Belief(belief.values, probabilities)
+
+
+def gauge_inputs(
+    search: Search,
+    fit: Fit,
+    refined: Refined,
+    belief: Belief,
+    model: CartilageModel,
+    places: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the refined rows can have cartilage, and the gauge's (M, inputs) for those."""
+    bone, image, usual = refined.surface, search.scan.at(0.4), model.mean[refined.rows]
+    points, normals = bone.vertices[refined.rows], bone.normals[refined.rows]
+    level = cartilage_level(belief, image, points, normals, usual > 1)
+    if level is None:
+        return np.zeros(0, int), np.zeros((0, 0), np.float32)
+    layers = log_layers(image, points, normals, _OFFSETS) - level[0]
+    opinion = np.column_stack(
+        [belief.median(), np.log(belief.variance() + 0.01) / 2 + 1, belief.probabilities[:, 0]]
+    )
+    # The last column says which vertices were seen; the last row stands for "no vertex".
+    found = np.zeros((len(bone.vertices) + 1, 13), np.float32)
+    found[refined.rows] = np.column_stack([opinion, layers[:, _LAYER], np.ones(len(points))])
+
+    rows = np.flatnonzero(model.can_be[refined.rows])
+    vertices, layers = refined.rows[rows], layers[rows]
+    across, gaps = opposites(bone, list(fit.fitter.model.spans.values()), vertices)
+    probes = Probes(vertices, points[rows], normals[rows], fit.pose[:3, :3] / scale_of(fit.pose))
+    columns = [
+        opinion[rows],
+        np.log(belief.probabilities[rows] + 1e-4) / 4,
+        layers,
+        layers - layers.mean(axis=1, keepdims=True),
+        np.full(len(rows), np.median(layers[:, _MARROW])),
+        *_nearby(search.shape.laplacian, found[:-1], vertices),
+        found[across][:, [0, 1, 2, -1]],
+        gaps / 4 - 2,
+        np.clip(gaps - opinion[rows, 0], -2, 6) / 3 - 1,
+        usual[rows],
+        slicing(image, probes)[1],
+        places[vertices],
+    ]
+    return rows, np.column_stack(columns).astype(np.float32)
+
+
+def _nearby(
+    laplacian: sparse.csr_matrix, found: np.ndarray, vertices: np.ndarray
+) -> list[np.ndarray]:
+    """What was `found` at the seen vertices around each of `vertices`, near and then farther."""
+    degrees, means = laplacian.diagonal()[:, None], []
+    for rounds in _RINGS:
+        for _ in range(rounds):
+            found = found - laplacian @ found / degrees
+        means.append(found[vertices, :-1] / (found[vertices, -1:] + 1e-3))
+    return means
