@@ -8,6 +8,7 @@ from collections import defaultdict
 from itertools import permutations, product
 
 import numpy as np
+import pandas as pd
 from real_scans import arguments, dice, heading, real_cases, row
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -124,6 +125,11 @@ UNUSABLE = {
     "tibial shaft alone": part(2, lambda z: z < -22),
     "metal void": with_metal,
 }
+PATELLA_CUTS = {
+    **{f"its lowest {mm} mm": part(2, lambda z, mm=mm: z < mm) for mm in (5, 10, 20)},
+    **{f"its rearmost {mm} mm": part(1, lambda y, mm=mm: y > -mm) for mm in (5, 10)},
+    "none, from 3 mm behind it": part(1, lambda y: y > 3),
+}
 
 
 def trials(cases, model):
@@ -149,12 +155,33 @@ def trials(cases, model):
                 yield kind, case.id, None, None
 
 
+def cut_patellas(cases, model):
+    """Per cut and scan: the patella's misplaced and missed volume, as shares of the whole one."""
+    for case in cases:
+        image = case.read_image()
+        clean = ka.segment(image, model)
+        patella, whole = clean.surfaces["patella"].vertices, np.sum(clean.labels.array == 5)
+        corner = np.array([patella[:, 0].mean(), patella[:, 1].max(), patella[:, 2].min()])
+        for kind, cut in PATELLA_CUTS.items():
+            found = ka.segment(cut(image, corner), model).labels.array == 5
+            true = cut(clean.labels, corner).array == 5
+            yield kind, np.sum(found & ~true) / whole, np.sum(true & ~found) / whole
+
+
 if __name__ == "__main__":
-    options, counts = arguments(__doc__), defaultdict(lambda: np.zeros(4, int))
-    for kind, _, right, result in trials(real_cases(options.data), ka.load_model(options.model)):
-        ok = result is not None and result.status == "ok"
-        for name in (kind, "all unusable" if right is None else "all usable"):
-            counts[name] += 1, bool(right), bool(right) and not ok, ok and not right
-    heading("input", "trials", "right", "right but not ok", "wrong but ok")
-    for name in sorted(counts, key=lambda name: name.startswith("all")):
-        row(name, *counts[name])
+    options = arguments(__doc__, ("disturbances", "patella"))
+    cases, model = real_cases(options.data), ka.load_model(options.model)
+    if "disturbances" in options.only:
+        counts = defaultdict(lambda: np.zeros(4, int))
+        for kind, _, right, result in trials(cases, model):
+            ok = result is not None and result.status == "ok"
+            for name in (kind, "all unusable" if right is None else "all usable"):
+                counts[name] += 1, bool(right), bool(right) and not ok, ok and not right
+        heading("input", "trials", "right", "right but not ok", "wrong but ok")
+        for name in sorted(counts, key=lambda name: name.startswith("all")):
+            row(name, *counts[name])
+    if "patella" in options.only:
+        table = pd.DataFrame(cut_patellas(cases, model)).groupby(0, sort=False)
+        heading("patella in view", "misplaced: mean", "most", "missed: mean", "most")
+        for kind, *shares in table.agg(["mean", "max"]).itertuples():
+            row(kind, *shares)

@@ -168,6 +168,16 @@ def test_each_setting_changes_the_result(knee, result, change):
     assert not np.array_equal(found.labels.array, result.labels.array)
 
 
+@pytest.mark.parametrize("cut", [np.s_[:, 197:], np.s_[:, :, 126:]])
+def test_a_patella_that_is_cut_off_is_not_drawn_elsewhere(real_data, cut):
+    scan = ka.read_volume(real_data / "scans" / "image-dess.nii.gz")
+    corner = np.array([each.start or 0 for each in (*cut, slice(0))[:3]])
+    found = ka.segment(ka.Volume(scan.array[cut], scan.affine @ affine(shift=corner)))
+    misplaced = (found.labels.array == 5) & (ka.segment(scan).labels.array[cut] != 5)
+    assert misplaced.sum() * scan.voxel_volume < 300
+    assert list(found.points) == ["femur", "tibia", "patella"]
+
+
 @pytest.mark.parametrize(("name", "side"), [("fatsat", "left"), ("lowfield", "right")])
 def test_real_scans_with_no_training(real_data, dice, name, side):
     found = ka.segment(real_data / "scans" / f"image-{name}.nii.gz")

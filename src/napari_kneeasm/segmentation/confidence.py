@@ -20,6 +20,7 @@ from napari_kneeasm.structures import CARTILAGE_OF
 _OK = 0.5  # The least confidence of a usable fit.
 _FOUND = 0.03  # With less support than this, there is no fit to review.
 _MOST_DOUBT = 0.35  # A thickness's sd, as a share of the usual thickness there.
+_SLIVER, _CLEAR = 0.45, 0.73  # The share of a patella in view, and its mean confidence.
 _JOINT = 45.0  # mm up and down.
 
 
@@ -38,6 +39,15 @@ def vertex_confidence(search: Search, refined: Refined) -> np.ndarray:
     return np.clip(smooth_field(search.shape.laplacian, mass, seen, 0.5), 0, 1) * seen
 
 
+def lost_bones(model: KneeModel, seen: np.ndarray, confidence: np.ndarray) -> list[str]:
+    """The patella, if little of it is in view and unclear: a sliver fits fat nearly as well."""
+    if "patella" not in list(model.shape.bones)[1:]:
+        return []
+    span = model.shape.spans["patella"]
+    lost = 0 < seen[span].mean() < _SLIVER and confidence[span][seen[span]].mean() < _CLEAR
+    return ["patella"] if lost else []
+
+
 def unclear_cartilage(refined: Refined, belief: Belief, model: KneeModel) -> tuple[str, ...]:
     """The cartilages whose thickness the scan leaves in too much doubt to be called measured."""
     assert model.cartilage
@@ -52,7 +62,11 @@ def unclear_cartilage(refined: Refined, belief: Belief, model: KneeModel) -> tup
 
 
 def judge(
-    start: Start, fit: Fit, bones: Mapping[str, Surface], estimated: Sequence[str]
+    start: Start,
+    fit: Fit,
+    bones: Mapping[str, Surface],
+    estimated: Sequence[str],
+    lost: Sequence[str],
 ) -> Verdict:
     """A fit is as good as the check that it passes least well."""
     checks = [(float(expit(margin)), note) for margin, note in _checks(start, fit, bones)]
@@ -67,6 +81,7 @@ def judge(
         notes.append("The scan's contrast is inverted, and was read accordingly.")
     if not is_upright(fit):
         notes.append("The header is wrong about anatomy, so it cannot tell the side.")
+    notes += [f"Too little of the {name} is in view to find it; it has no label." for name in lost]
     if estimated:
         names = ", ".join(estimated).replace("_", " ")
         notes.append(f"Estimated, not measured, because the scan shows it poorly: {names}.")

@@ -1,6 +1,7 @@
 """From a fitted shape to a result: refine it, add cartilage, judge it, and label the scan."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -12,7 +13,12 @@ from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Side
 from napari_kneeasm.segmentation.cartilage import with_cartilage
-from napari_kneeasm.segmentation.confidence import judge, unclear_cartilage, vertex_confidence
+from napari_kneeasm.segmentation.confidence import (
+    judge,
+    lost_bones,
+    unclear_cartilage,
+    vertex_confidence,
+)
 from napari_kneeasm.segmentation.contact import separated
 from napari_kneeasm.segmentation.gauging import gauged
 from napari_kneeasm.segmentation.model import KneeModel
@@ -36,6 +42,9 @@ def finished(
     boundary = "labels" if model.follows_labels else settings.boundary
     vertices = refined.surface.vertices
     values = {"seen": search.scan.shows(vertices), "confidence": vertex_confidence(search, refined)}
+    lost = lost_bones(model, **values)
+    for name, each in product(lost, values.values()):
+        each[model.shape.spans[name]] = 0
     # Cartilage lies on the cortex, also when bone is to end at the marrow.
     cortex = _outward(search, fit, refined) if boundary == "marrow" and model.cartilage else refined
     estimated: tuple[str, ...] = ()
@@ -45,16 +54,18 @@ def finished(
         thickness = cartilage_thickness(search, cortex, belief, model.cartilage)
     if thickness is not None:
         values["thickness"] = thickness
-    bones = separated(_bones(fit, cortex.surface.vertices, **values))
+    placed = _bones(fit, cortex.surface.vertices, **values)
+    bones = separated({name: each for name, each in placed.items() if name not in lost})
     surfaces = with_cartilage(bones)
     if cortex is not refined:
-        marrows = separated(_bones(fit, vertices))
+        marrows = separated({n: each for n, each in _bones(fit, vertices).items() if n in bones})
         bones = {name: bones[name].with_vertices(each.vertices) for name, each in marrows.items()}
         surfaces |= bones
     labels = _labels(search, surfaces, bones)
+    bones = placed | bones
     if estimated:
         labels = replace(labels, header={**labels.header, "estimated": " ".join(estimated)})
-    verdict = judge(start, fit, bones, estimated)
+    verdict = judge(start, fit, bones, estimated, lost)
     marks = {name: model.annotations.within(model.shape.spans[name]) for name in bones}
     surfaces |= {name: marks[name].marked(bone) for name, bone in bones.items()}
     return Segmentation(

@@ -18,6 +18,7 @@ from napari_kneeasm.structures import FLEXION_SHARE
 
 GOOD_SCORE = 1.2  # A rough fit this good ends the hunt.
 _GOOD_SHAFT = 0.9
+_UNSEEN_SUPPORT = 1.0  # With less, a poor fit in view beats the true place of a cut-off patella.
 _CLEAR_MARGIN = 0.3  # Sides that score closer than this are both fitted further.
 _HOPELESS_SCORE, _CERTAIN_SCORE = 0.2, 1.3
 JOINT_REACH = 70.0  # mm up and down from the joint, within which a fit is judged.
@@ -160,8 +161,11 @@ def score(search: Search, fit: Fit, rows: np.ndarray | None = None) -> float:
     whole = supports.sum() / max(len(seen), 0.4 * len(rows))
     bones = [supports[(seen >= b.span.start) & (seen < b.span.stop)] for b in fit.fitter.bones[:2]]
     worst = min([whole, *(each.mean() for each in bones if len(each) > 30)])
-    strain = np.sum(fit.coefficients**2) + (np.log(scale_of(fit.pose)) / 0.1) ** 2
-    return float(0.6 * whole + 0.4 * worst - strain / 1000)
+    return float(0.6 * whole + 0.4 * worst) - _strain(fit)
+
+
+def _strain(fit: Fit) -> float:
+    return float(np.sum(fit.coefficients**2) + (np.log(scale_of(fit.pose)) / 0.1) ** 2) / 1000
 
 
 def _near_joint(fitter: Fitter) -> np.ndarray:
@@ -263,7 +267,13 @@ def _seated(search: Search, fit: Fit) -> Fit:
     if "patella" not in names[1:]:
         return fit
     index, rows = names.index("patella"), fit.fitter.model.rows(["patella"])
-    best = Start(fit, score(search, fit, rows))
+
+    def judged(trial: Fit) -> Start:
+        supports = support(search.look(trial, rows, 0)[1].boundary)
+        total = supports.sum() + _UNSEEN_SUPPORT * (len(rows) - len(supports))
+        return Start(trial, float(total / len(rows)) - _strain(trial))
+
+    best = judged(fit)
     for turn, forward, rise in ((0, 0, 0), (0, 7, 0), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0)):
         if best.score > _CERTAIN_SCORE:
             break
@@ -272,5 +282,5 @@ def _seated(search: Search, fit: Fit) -> Fit:
         trial = replace(fit, joints=joints)
         for window in (7.0, 4.0, 2.5):
             trial = search.improve(trial, rows, 0, (window,), Freedom(0, joint=index))
-        best = max(best, Start(trial, score(search, trial, rows)), key=_SCORE)
+        best = max(best, judged(trial), key=_SCORE)
     return best.fit
