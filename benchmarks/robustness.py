@@ -1,7 +1,7 @@
 """Disturb the ten real scans, and count the results that stay right and the wrong ones marked ok.
 
 A result is right if femur and tibia each have Dice 0.9 or more with the undisturbed scan's result,
-carried through the same disturbance, and any side that it names is the true one.
+carried through the same disturbance, the patella 0.75, and any side that it names is the true one.
 """
 
 from collections import defaultdict
@@ -144,6 +144,7 @@ def trials(cases, model):
         for kind, disturb in [*DISTURBANCES.items(), *headers]:
             result, truth = ka.segment(disturb(image, joint), model), disturb(clean.labels, joint)
             right = min(dice(result.labels.array, truth.array, label) for label in (1, 3)) >= 0.9
+            right &= dice(result.labels.array, truth.array, 5) >= 0.75
             swapped = np.linalg.det(truth.affine) * np.linalg.det(image.affine) < 0
             if result.side != "unknown" and "slices" not in kind:
                 right &= (result.side != clean.side) == swapped

@@ -168,6 +168,13 @@ def test_each_setting_changes_the_result(knee, result, change):
     assert not np.array_equal(found.labels.array, result.labels.array)
 
 
+def test_the_patella_of_a_twisted_leg_is_found(real_data, dice):
+    scan = ka.read_volume(real_data / "scans" / "image-dess.nii.gz")
+    twist = affine(Rotation.from_euler("z", -30, degrees=True).as_matrix())
+    found = ka.segment(ka.Volume(scan.array, twist @ scan.affine))
+    assert dice(found.labels, ka.segment(scan).labels, 5) > 0.95
+
+
 @pytest.mark.parametrize("cut", [np.s_[:, 197:], np.s_[:, :, 126:]])
 def test_a_patella_that_is_cut_off_is_not_drawn_elsewhere(real_data, cut):
     scan = ka.read_volume(real_data / "scans" / "image-dess.nii.gz")

@@ -92,6 +92,7 @@ def _checks(start: Start, fit: Fit, bones: Mapping[str, Surface]) -> Iterator[tu
     """Each check's log-odds of being passed, and what to say if it is not."""
     yield (start.score - 1.0) / 0.15, "The image supports the fit only weakly."
     yield (start.side_margin - 0.2) / 0.07, "A knee of the other side fits about as well."
+    yield (start.patella_score - 0.7) / 0.1, "The image supports the patella's place only weakly."
     yield (280 - np.sum(fit.coefficients**2)) / 35, "The shape is far from those of the model."
     for name, bone in bones.items():
         mean = fit.fitter.model.bones[name]

@@ -24,6 +24,8 @@ _HOPELESS_SCORE, _CERTAIN_SCORE = 0.2, 1.3
 JOINT_REACH = 70.0  # mm up and down from the joint, within which a fit is judged.
 _ROOM_FOR_ANOTHER = 115.0  # mm to the side.
 _LOCATING_POINTS = 240
+# Where to try the patella: radians down its groove, then mm forward and up.
+_SEATS = ((0, 0, 0), (0, 4, -7), (0, 4, 7), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0), (0, -4, 0))
 _BENDS = (
     (0, 0, -30),
     (0, 0, 30),
@@ -67,6 +69,7 @@ class Start:
     side_margin: float = np.inf
     second_knee: bool = False
     inverted: bool = False
+    patella_score: float = np.inf
 
     def continued(self, search: Search) -> Search:
         """`search` on the scan as this start read it."""
@@ -88,7 +91,8 @@ def find_start(search: Search) -> Steps[Start]:
     best = _either_polarity(search, edges, max(tried, key=_SCORE))
     search = best.continued(search)
     best = _among_both_knees(search, edges, best)
-    return replace(best, fit=_seated(search, _along_shaft(search, best.fit)))
+    seated = _seated(search, _along_shaft(search, best.fit))
+    return replace(best, fit=seated.fit, patella_score=seated.score)
 
 
 def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[Start]:
@@ -261,11 +265,14 @@ def _along_shaft(search: Search, fit: Fit) -> Fit:
     return max(fits, key=lambda each: score(search, each, rows))
 
 
-def _seated(search: Search, fit: Fit) -> Fit:
-    """Try the patella higher and lower in its groove: it lies too freely for one start."""
+def _seated(search: Search, fit: Fit) -> Start:
+    """Try the patella higher and lower in its groove: it lies too freely for one start.
+
+    The score is that of the patella alone.
+    """
     names = list(fit.fitter.model.bones)
     if "patella" not in names[1:]:
-        return fit
+        return Start(fit, np.inf)
     index, rows = names.index("patella"), fit.fitter.model.rows(["patella"])
 
     def judged(trial: Fit) -> Start:
@@ -274,13 +281,18 @@ def _seated(search: Search, fit: Fit) -> Fit:
         return Start(trial, float(total / len(rows)) - _strain(trial))
 
     best = judged(fit)
-    for turn, forward, rise in ((0, 0, 0), (0, 7, 0), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0)):
-        if best.score > _CERTAIN_SCORE:
-            break
-        joints = fit.joints.copy()
+    if best.score > _CERTAIN_SCORE:
+        return best
+    # A patella that went astray has bent the shape toward itself, so fit the others without it.
+    others = np.delete(np.arange(len(fit.vertices)), rows)
+    free = search.improve(fit, others, 0, (3.0, 2.5), Freedom(search.shape.stiff_modes))
+    for turn, forward, rise in _SEATS:
+        joints = free.joints.copy()
         joints[index] = turn, 0, 0, 0, -forward, rise
-        trial = replace(fit, joints=joints)
+        trial = replace(free, joints=joints)
         for window in (7.0, 4.0, 2.5):
             trial = search.improve(trial, rows, 0, (window,), Freedom(0, joint=index))
-        best = max(best, judged(trial), key=_SCORE)
-    return best.fit
+        best = max(best, judged(search.roughly(trial, (3.5, 2.5))), key=_SCORE)
+        if best.score > _CERTAIN_SCORE:
+            break
+    return best
