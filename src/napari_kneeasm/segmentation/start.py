@@ -12,7 +12,7 @@ from napari_kneeasm.geometry.transforms import about, affine, scale_of
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.segmentation.locate import EdgeMap
 from napari_kneeasm.segmentation.search import Search, support
-from napari_kneeasm.shape.fitter import Fit, Fitter, Freedom
+from napari_kneeasm.shape.fitter import JOINT_SD, Fit, Fitter, Freedom
 from napari_kneeasm.steps import Step, Steps
 from napari_kneeasm.structures import FLEXION_SHARE
 
@@ -278,11 +278,12 @@ def _seated(search: Search, fit: Fit) -> Start:
     def judged(trial: Fit) -> Start:
         supports = support(search.look(trial, rows, 0)[1].boundary)
         total = supports.sum() + _UNSEEN_SUPPORT * (len(rows) - len(supports))
-        return Start(trial, float(total / len(rows)) - _strain(trial))
+        displaced = np.sum((trial.joints[index] / JOINT_SD) ** 2) / 100
+        return Start(trial, float(total / len(rows) - displaced) - _strain(trial))
 
-    best = judged(fit)
-    if best.score > _CERTAIN_SCORE:
-        return best
+    best = first = judged(fit)
+    if first.score > _CERTAIN_SCORE:
+        return first
     # A patella that went astray has bent the shape toward itself, so fit the others without it.
     others = np.delete(np.arange(len(fit.vertices)), rows)
     free = search.improve(fit, others, 0, (3.0, 2.5), Freedom(search.shape.stiff_modes))
@@ -295,4 +296,5 @@ def _seated(search: Search, fit: Fit) -> Start:
         best = max(best, judged(search.roughly(trial, (3.5, 2.5))), key=_SCORE)
         if best.score > _CERTAIN_SCORE:
             break
-    return best
+    # The trials were fitted for longer, so a small gain means nothing.
+    return best if best.score > first.score + 0.1 else first

@@ -21,7 +21,7 @@ from napari_kneeasm.shape.model import ShapeModel
 
 # The unknowns, in order: the pose's turn, shift and log scale; each joint's turn and shift; modes.
 _POSE, _JOINT = 7, 6
-_JOINT_SD = np.array([0.25] * 3 + [5.0] * 3)  # radians, mm
+JOINT_SD = np.array([0.25] * 3 + [5.0] * 3)  # radians, mm
 _POSE_STEP_SD = np.array([0.5] * 3 + [50.0] * 3)  # Damps steps that observations leave open.
 
 
@@ -196,7 +196,7 @@ class Fitter:
 
         `shared` is the (M, M) covariance of errors that observations have in common, in mm².
         """
-        joint_sd = np.tile(_JOINT_SD, len(self.bones))
+        joint_sd = np.tile(JOINT_SD, len(self.bones))
         prior = np.r_[_POSE_STEP_SD, self.scale_sd, joint_sd, np.ones(self.size)] ** -2.0
         now = np.r_[np.zeros(6), np.log(scale_of(fit.pose)), fit.joints.ravel(), fit.coefficients]
         precision, gradient = np.diag(prior), -prior * now
