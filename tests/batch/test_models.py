@@ -10,7 +10,8 @@ import napari_kneeasm as ka
 def test_a_model_of_each_released_format_still_loads(version):
     model = ka.load_model(Path(__file__).with_name(f"format-{version}.kneeasm"))
     for since, extra in ((2, model.appearance.tracer), (3, model.appearance.gauge)):
-        assert extra is None if version < since else extra(np.ones((1, 2), "f4")).item() == 3
+        answer = extra and extra(np.ones((1, 2), "f4")).tolist()
+        assert answer == (None if version < since else [[3.0]])
     shape = model.shape
     assert model.structures == ("femur", "femoral_cartilage")
     assert model.cartilage.mean.tolist() == list(range(8))

@@ -1,4 +1,4 @@
-"""Keep bones and cartilages from passing through each other."""
+"""Where bones face each other, and keeping them and their cartilage from passing through."""
 
 from collections.abc import Mapping, Sequence
 from itertools import permutations

@@ -55,10 +55,10 @@ def finished(
     if thickness is not None:
         values["thickness"] = thickness
     placed = _bones(fit, cortex.surface.vertices, **values)
-    bones = separated({name: each for name, each in placed.items() if name not in lost})
+    bones = _apart(placed, lost)
     surfaces = with_cartilage(bones)
     if cortex is not refined:
-        marrows = separated({n: each for n, each in _bones(fit, vertices).items() if n in bones})
+        marrows = _apart(_bones(fit, vertices), lost)
         bones = {name: bones[name].with_vertices(each.vertices) for name, each in marrows.items()}
         surfaces |= bones
     labels = _labels(search, surfaces, bones)
@@ -81,6 +81,11 @@ def finished(
         settings=settings,
         landmarks=model.annotations.positions(joined(list(bones.values()))),
     )
+
+
+def _apart(bones: dict[str, Surface], lost: list[str]) -> dict[str, Surface]:
+    """The bones that were found, separated; a lost one must not push them aside."""
+    return separated({name: each for name, each in bones.items() if name not in lost})
 
 
 def _outward(search: Search, fit: Fit, marrow: Refined) -> Refined:

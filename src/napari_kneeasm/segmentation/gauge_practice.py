@@ -35,7 +35,7 @@ def gauge_for(
 ) -> Steps[Network]:
     """From `count` variations of `knees`, which have the model's vertices."""
     cases = [Case(str(number)) for number in range(count)]
-    work = partial(_lesson, model, knees)
+    work = partial(_lessons, model, knees)
     lessons = yield from run_all(work, cases, activity="Simulating joints", executor=executor)
     yield Step("Learning the thickness")
     sizes = *_HIDDEN, len(_FINE.answers["thickness"]) + 1
@@ -44,7 +44,7 @@ def gauge_for(
     return learn_one_head(taught, sizes, count * _STEPS_PER_KNEE, _RATE, rng)
 
 
-def _lesson(model: KneeModel, knees: Sequence[Knee], case: Case) -> list[Lesson]:
+def _lessons(model: KneeModel, knees: Sequence[Knee], case: Case) -> list[Lesson]:
     assert model.cartilage
     rng = np.random.default_rng([model.training.seed, int(case.id), 1])
     knee = knees[int(case.id) % len(knees)].reseated(rng).varied(rng)

@@ -11,7 +11,6 @@ from napari_kneeasm.appearance.evidence import Belief, Probes, softmax
 from napari_kneeasm.appearance.learned import LearnedAppearance
 from napari_kneeasm.appearance.likeness import cartilage_level, log_layers
 from napari_kneeasm.appearance.patches import slicing
-from napari_kneeasm.geometry.transforms import scale_of
 from napari_kneeasm.segmentation.cartilage import CartilageModel
 from napari_kneeasm.segmentation.contact import opposites
 from napari_kneeasm.segmentation.refine import Refined
@@ -64,7 +63,7 @@ def gauge_inputs(
     rows = np.flatnonzero(model.can_be[refined.rows])
     vertices, layers = refined.rows[rows], layers[rows]
     across, gaps = opposites(bone, list(fit.fitter.model.spans.values()), vertices)
-    probes = Probes(vertices, points[rows], normals[rows], fit.pose[:3, :3] / scale_of(fit.pose))
+    probes = Probes(vertices, points[rows], normals[rows], fit.turn)
     columns = [
         opinion[rows],
         np.log(belief.probabilities[rows] + 1e-4) / 4,

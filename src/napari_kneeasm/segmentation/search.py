@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kneeasm.appearance.evidence import Appearance, Belief, Evidence, Probes, Scan
-from napari_kneeasm.geometry.transforms import scale_of
 from napari_kneeasm.segmentation.loosened import Loosened
 from napari_kneeasm.settings.search import SearchSettings
 from napari_kneeasm.shape.fitter import EVERYTHING, Fit, Freedom, Observations
@@ -50,7 +49,7 @@ class Search:
     def probe(
         self, fit: Fit, vertices: np.ndarray, points: np.ndarray, normals: np.ndarray, level: int
     ) -> Evidence:
-        probes = Probes(vertices, points, normals, fit.pose[:3, :3] / scale_of(fit.pose))
+        probes = Probes(vertices, points, normals, fit.turn)
         return self.appearance.look(self.scan, probes, level, self.settings.boundary)
 
     def improve(

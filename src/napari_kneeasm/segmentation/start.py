@@ -150,7 +150,7 @@ def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
 
 def is_upright(fit: Fit) -> bool:
     """Whether the knee lies about as its header says, so that the header's left can be trusted."""
-    _, backward, upward = np.diag(fit.pose)[:3] / scale_of(fit.pose)
+    _, backward, upward = np.diag(fit.turn)
     return bool(min(backward, upward) > 0.45)
 
 
@@ -230,7 +230,7 @@ def _best_side(search: Search, placed: Sequence[Fit], *, polish: bool = True) ->
 
 def _among_both_knees(search: Search, edges: EdgeMap, best: Start) -> Start:
     """If the scan is wide enough for two knees, look for the other and take the better."""
-    across, joint = best.fit.pose[:3, 0] / scale_of(best.fit.pose), best.fit.pose[:3, 3]
+    across, joint = best.fit.turn[:, 0], best.fit.pose[:3, 3]
     room = np.abs((search.scan.volume.corners - joint) @ across).max()
     if search.settings.start_point or room < _ROOM_FOR_ANOTHER:
         return best

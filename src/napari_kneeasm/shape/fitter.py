@@ -91,6 +91,11 @@ class Fit:
     def mirrored(self) -> bool:
         return mirrors(self.pose)
 
+    @property
+    def turn(self) -> np.ndarray:
+        """The pose's 3 × 3 rotation, perhaps with a mirror."""
+        return self.pose[:3, :3] / scale_of(self.pose)
+
     @_cached
     def hinges(self) -> list[np.ndarray]:
         """Each bone's joint as a 4 × 4 transform."""
