@@ -46,7 +46,7 @@ def augmented(sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: f
     misses = _misses(lines, points, normals, rng)
     if void is not None:  # With nothing to hold it, a fit strays.
         misses += (void.mean(axis=1) < 0) * (rng.normal(0, 0.6) + 0.6 * waves(points, 80, rng))
-    misses = np.clip(misses + drawn + sheet.bones @ rng.normal(0, 0.3, 3), -2.9, 2.9)
+    misses = np.clip(misses + drawn + sheet.bones @ rng.normal(0, 0.5, 3), -2.9, 2.9)
     facing, other = lines.opposite != np.arange(len(points)), lines.opposite
     # The opposing cartilage is stretched too, so that both sides of the joint tell one story.
     theirs = np.clip(lines.gaps - sample.thickness, 0, sample.thickness[other]) * facing
@@ -113,9 +113,13 @@ def _void(sheet: Sheet, rng: np.random.Generator) -> np.ndarray:
 def _spoilt(
     values: np.ndarray, sheet: Sheet, void: np.ndarray | None, rng: np.random.Generator
 ) -> np.ndarray:
-    """With a coil's shading, another grey curve, and perhaps a `void`."""
+    """With a coil's shading, another grey curve, and perhaps a noise floor or a `void`."""
     points, normals = sheet.points, sheet.frames[:, 0]
     values = values ** np.float32(rng.lognormal(0, 0.1))
+    if rng.random() < 0.2:  # It hides the foot of dark cartilage, as in a late echo.
+        level = np.percentile(values[sheet.plate][::5, (DEPTHS > 0) & (DEPTHS < 3)], 80)
+        grain = 1 + rng.uniform(0.03, 0.2) * rng.standard_normal(values.shape, np.float32)
+        values = np.hypot(values, np.float32(level * rng.uniform(0.1, 0.45)) * grain)
     if void is not None:
         rim = max(rng.normal(0, 0.7), 0) * np.exp(-np.minimum((void - 1) ** 2, 20))
         noise = np.abs(rng.uniform(0, 2) + rng.standard_normal(values.shape, np.float32))

@@ -86,7 +86,7 @@ def varied(knee: Knee, rng: np.random.Generator) -> Knee:
     """Of another size and flexion, with other bumps, cartilage and wear."""
     size = affine(np.diag(np.exp(rng.normal(0, 0.08) + rng.normal(0, 0.025, 3))))
     flexion, girth, bones = max(rng.normal(0, 0.17), -0.05), rng.normal(0.02, 0.13), {}
-    onset = rng.uniform(0.9, 4)
+    onset, lesions = rng.uniform(0.9, 4), max(rng.uniform(-8, 12), 0)
     for name, bone in knee.bones.items():
         points, thickness = bone.vertices, bone.values["thickness"]
         # The young have far thicker cartilage on the patella than the old.
@@ -94,11 +94,27 @@ def varied(knee: Knee, rng: np.random.Generator) -> Knee:
         local = 0.1 * waves(points, 60, rng) + 0.1 * waves(points, 26, rng)
         wear = np.clip(waves(points, 36, rng) + 0.3 * waves(points, 12, rng) - onset, 0, 0.5)
         thickness = np.minimum(thickness * np.exp(own + local), 7.4) - wear * rng.uniform(1, 7)
+        thickness *= _left_by_lesions(points, thickness, lesions, rng)
         bone = covered(bone, 0.08 * waves(points, 12, rng) + 0.25 * waves(points, 30, rng))
         turn = Rotation.from_rotvec([flexion * KNEE[name].flexion, 0, 0]).as_matrix()
         bone = bone.transformed(size @ about(turn, _CONDYLES))
         bones[name] = bone.with_values(thickness=tidy(thickness))
     return Knee(separated(_seated(bones, rng)))
+
+
+def _left_by_lesions(
+    points: np.ndarray, thickness: np.ndarray, rate: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The share that focal lesions leave, at this `rate` per thousand covered vertices.
+
+    They are far more common than in life, or a network would explain half of each one away.
+    """
+    left, plate = np.ones(len(points)), points[thickness > 1]
+    for centre in rng.permutation(plate)[: rng.poisson(rate * len(plate) / 1000)]:
+        distances = np.linalg.norm((points - centre) * rng.lognormal(0, 0.2, 3), axis=1)
+        inside = np.clip((rng.uniform(4, 13) - distances) / rng.uniform(1, 5), 0, 1)
+        left = np.minimum(left, 1 - inside * min(rng.uniform(0.15, 1.1), 1))
+    return left
 
 
 def _seated(bones: dict[str, Surface], rng: np.random.Generator) -> dict[str, Surface]:

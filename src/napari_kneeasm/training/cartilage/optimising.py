@@ -1,7 +1,6 @@
 """Fit the cartilage network's weights, with PyTorch."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -19,16 +18,12 @@ from napari_kneeasm.appearance.cartilage_network import (
     wiring,
 )
 from napari_kneeasm.appearance.sheet import Sheet
-from napari_kneeasm.io.archive import read_archive, write_archive
 from napari_kneeasm.training.cartilage.augmenting import Question
-from napari_kneeasm.training.muon import Muon
-
-log = logging.getLogger(__name__)
+from napari_kneeasm.training.descent import Weights, descended
 
 _LINE, _STATE, _SHARED, _MIXED, _POOLED, _LAST = 192, 96, 32, 128, 32, 128
-_REGIONAL_WEIGHT = 0.5
+_REGIONAL_WEIGHT, _BAR_WEIGHT = 2.0, 0.2
 _KNEES_PER_STEP = 2
-_SAVE_EVERY = 250
 _TORCH = Library(
     torch.addmm,
     torch.relu_,
@@ -54,7 +49,7 @@ def untrained(rng: np.random.Generator) -> dict[str, np.ndarray]:
     return {name: each.astype(np.float32) for name, each in weights.items()}
 
 
-def loss(weights: Mapping[str, torch.Tensor], sheet: Sheet, question: Question) -> torch.Tensor:
+def loss(weights: Weights, sheet: Sheet, question: Question) -> torch.Tensor:
     """Both answers' cross-entropy, the error of thickness over patches, and its bar's misfit."""
     lines = question.lines
     inputs, taps, pools = map(torch.from_numpy, (lines.inputs(sheet), *wiring(sheet, lines)))
@@ -67,7 +62,9 @@ def loss(weights: Mapping[str, torch.Tensor], sheet: Sheet, question: Question) 
     patches = _tensor(plate / (plate.sum(axis=0) + 5))
     regional, sd = errors @ patches, log_sd[:, 0].exp() @ patches + 0.01
     bar = sd.log() + regional.detach().abs() * 2**0.5 / sd
-    return torch.stack([vertex.mean(), regional.abs().mean(), bar.mean()])
+    return torch.stack(
+        [vertex.mean(), _REGIONAL_WEIGHT * regional.abs().mean(), _BAR_WEIGHT * bar.mean()]
+    )
 
 
 def _tensor(values: np.ndarray) -> torch.Tensor:
@@ -81,37 +78,6 @@ def _cross_entropy(scores: torch.Tensor, truth: np.ndarray, values: np.ndarray) 
     return -(shares * scores.log_softmax(1)).sum(1)
 
 
-def optimised(
-    start: Mapping[str, np.ndarray],
-    ask: Callable[[int], tuple[Sheet, Question]],
-    steps: range,
-    rate: float,
-) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
-    """Yield the weights and the losses after each step. The rate falls to zero at `steps.stop`."""
-    weights = {name: torch.tensor(each, requires_grad=True) for name, each in start.items()}
-    inner = [n for n, each in weights.items() if each.ndim == 2 and n != "answer"]
-    optimisers = [
-        Muon([weights[n] for n in inner], weight_decay=0.03),
-        torch.optim.AdamW([w for n, w in weights.items() if n not in inner], weight_decay=0),
-    ]
-    shares = torch.tensor([1, 4 * _REGIONAL_WEIGHT, 0.2]) / _KNEES_PER_STEP
-    for step in steps:
-        numbers = range(step * _KNEES_PER_STEP, (step + 1) * _KNEES_PER_STEP)
-        losses = torch.stack([loss(weights, *ask(number)) for number in numbers]).sum(0)
-        (losses @ shares).backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 2.0)
-        for each in optimisers:
-            each.param_groups[0]["lr"] = rate * min(
-                (step - steps.start + 1) / 50, 1 - step / steps.stop
-            )
-            each.step()
-            each.zero_grad()
-        yield (
-            {n: w.detach().numpy() for n, w in weights.items()},
-            losses.detach().numpy() / _KNEES_PER_STEP,
-        )
-
-
 def trained(
     start: Mapping[str, np.ndarray],
     ask: Callable[[int], tuple[Sheet, Question]],
@@ -119,16 +85,10 @@ def trained(
     rate: float,
     checkpoint: Path,
 ) -> dict[str, np.ndarray]:
-    """The last weights of `optimised`. A run that was stopped goes on from its `checkpoint`."""
-    done, weights, recent = 0, dict(start), []
-    if checkpoint.exists():
-        manifest, weights = read_archive(checkpoint)
-        done = manifest["steps"]
-    for stepped in optimised(weights, ask, range(done, steps), rate):
-        done, (weights, losses) = done + 1, stepped
-        recent.append(losses)
-        if done % _SAVE_EVERY == 0 or done == steps:
-            write_archive(checkpoint, {"steps": done}, weights)
-            log.info("step %d of %d: losses %s", done, steps, np.mean(recent, axis=0).round(3))
-            recent.clear()
-    return weights
+    """`descended` on the questions that `ask` gives by their number."""
+
+    def losses(weights: Weights, step: int) -> torch.Tensor:
+        numbers = range(step * _KNEES_PER_STEP, (step + 1) * _KNEES_PER_STEP)
+        return torch.stack([loss(weights, *ask(number)) for number in numbers]).mean(0)
+
+    return descended(start, losses, steps, rate, checkpoint)

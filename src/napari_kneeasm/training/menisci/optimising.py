@@ -1,6 +1,5 @@
 """Fit the meniscus network's weights, with PyTorch."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,14 +8,11 @@ import torch
 
 from napari_kneeasm.appearance.meniscus_network import CHANNELS, CODES, POINT, Kernel, forward
 from napari_kneeasm.geometry.rings import COLUMNS, ROWS
-from napari_kneeasm.io.archive import read_archive, write_archive
+from napari_kneeasm.training.descent import Weights, descended
 from napari_kneeasm.training.menisci.samples import Sample
-from napari_kneeasm.training.muon import Muon
-
-log = logging.getLogger(__name__)
 
 _FINE, _MIDDLE, _COARSE, _PLACES = 32, 48, 96, 16
-_BATCH, _SAVE_EVERY = 4, 250
+_BATCH = 4
 
 
 def untrained(rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -64,16 +60,9 @@ def trained(
     rate: float,
     checkpoint: Path,
 ) -> dict[str, np.ndarray]:
-    """The rate falls to zero over `steps`. A run that was stopped goes on from `checkpoint`."""
-    manifest, start = read_archive(checkpoint) if checkpoint.exists() else ({"steps": 0}, start)
-    weights = {name: torch.tensor(each, requires_grad=True) for name, each in start.items()}
-    inner = [name for name, each in weights.items() if each.ndim == 2 and name != "answer"]
-    optimisers = [
-        Muon([weights[n] for n in inner], weight_decay=0.03),
-        torch.optim.AdamW([w for n, w in weights.items() if n not in inner], weight_decay=0),
-    ]
-    first, dices = manifest["steps"], []
-    for step in range(first, steps):
+    """`descended` on the cross-entropy and the soft Dice of `samples`."""
+
+    def losses(weights: Weights, step: int) -> torch.Tensor:
         rng = np.random.default_rng([step, steps])
         drawn = [samples[each].varied(rng) for each in rng.integers(len(samples), size=_BATCH)]
         columns = zip(*((*sections.inputs(), truth) for sections, truth in drawn), strict=True)
@@ -82,15 +71,6 @@ def trained(
         found = odds.sigmoid()
         dice = 2 * (found * truth).sum() / (found.square().sum() + truth.square().sum())
         entropy = torch.nn.functional.binary_cross_entropy_with_logits(odds, truth)
-        (10 * entropy - dice).backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
-        for each in optimisers:
-            each.param_groups[0]["lr"] = rate * min((step - first + 1) / 30, 1 - step / steps)
-            each.step()
-            each.zero_grad()
-        dices.append(dice.item())
-        if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
-            arrays = {name: each.detach().numpy() for name, each in weights.items()}
-            write_archive(checkpoint, {"steps": step + 1}, arrays)
-            log.info("step %d: soft Dice %.3f", step + 1, np.mean(dices[-_SAVE_EVERY:]))
-    return read_archive(checkpoint)[1]
+        return torch.stack([20 * entropy, 2 * (1 - dice)])
+
+    return descended(start, losses, steps, rate, checkpoint)
