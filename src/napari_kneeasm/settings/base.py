@@ -27,7 +27,7 @@ def option[T](
 
 @dataclass(frozen=True)
 class Option:
-    """One setting, as forms, command-line options and the reference page need it.
+    """One setting, as forms and command-line options need it.
 
     `type` is bool, int, float, a Literal of strings, or `Point | None`.
     """
