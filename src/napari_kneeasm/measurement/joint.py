@@ -49,7 +49,7 @@ GAUGES = {
     **_one(patellofemoral.tt_tg, "mm", "femur tibia", 1.7),
     **_each_side(tibiofemoral.joint_space, "mm", "femur tibia", 0.7),
     **_each_side(meniscus.meniscus_volume, "mm3", "", 160),
-    **_each_side(meniscus.meniscus_extrusion, "mm", "tibia", 3.0),
+    **_each_side(meniscus.meniscus_extrusion, "mm", "tibia", 0),
     **_each_side(meniscus.meniscus_coverage, "percent", "tibia", 4),
     **_one(shape_score, "sd", "femur", 0.8),
 }

@@ -1,5 +1,7 @@
 """A meniscus's volume and its place on the tibia, from its voxels alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_kneeasm.anatomy.structures import structures_of
@@ -10,11 +12,13 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.measurement.posed import BACK, MEDIAL, UP, Unmeasurable, contour
 from napari_kneeasm.measurement.reading import AXIAL, CORONAL, Knee, Reading
 from napari_kneeasm.model.cartilage import THINNEST
+from napari_kneeasm.segmentation.result import uncertainty_in
 
 _BODY = {"medial": (4.0, MEDIAL), "lateral": (8.0, -MEDIAL)}  # The mid-coronal plane; outward.
 _SECTIONS = np.linspace(-4, 4, 5)  # mm before and behind that plane.
 _HEIGHTS = np.arange(-4, 16, 0.5)  # mm above the plateau.
 _OUTWARD = np.arange(-20, 20, 0.25)  # mm from its edge.
+_MOST_EDGE_ERROR = 1.5  # mm; half of the 3 that count as extruded.
 
 
 def meniscus_volume(knee: Knee, side: str) -> Reading:
@@ -47,7 +51,12 @@ def meniscus_extrusion(knee: Knee, side: str) -> Reading:
         raise Unmeasurable("absent", f"the {side} meniscus has no body in the mid-coronal plane")
     mean = np.mean(lines, axis=0)
     _check_uncut(knee, apply(tibia.pose, mean[1, 1:]), side)
-    return knee.read_off(tibia, CORONAL, mean, lambda _, gap: gap @ outward, 0.2)
+    reading = knee.read_off(tibia, CORONAL, mean, lambda _, gap: gap @ outward, 0.35)
+    bar = uncertainty_in(knee.labels).get(f"{side}_tibia_edge", 0)
+    if bar > _MOST_EDGE_ERROR:
+        notes = "the scan shows the plateau's edge poorly; a coronal series shows it best"
+        reading = replace(reading, status="review", notes=notes)
+    return replace(reading, uncertainty=max(reading.uncertainty, bar))
 
 
 def meniscus_coverage(knee: Knee, side: str) -> Reading:

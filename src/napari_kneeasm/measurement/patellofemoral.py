@@ -70,9 +70,10 @@ def caton_deschamps(knee: Knee) -> Reading:
 
 def tt_tg(knee: Knee) -> Reading:
     femur, tibia = knee.bone("femur"), knee.bone("tibia")
-    base, groove = knee.once(_condylar_line), knee.once(_trochlea)[1]
+    # The groove's floor is flat, so its place across the knee is told by its walls.
+    base, groove = knee.once(_condylar_line), _trochlea(knee, 1.5)[1]
     front = tibia.points.within(x=(-26, 2), y=(-99, 0), z=(-44, -30))
-    tubercle = femur.taken(front.tip(-BACK, "the tibial tubercle", 1), tibia)
+    tubercle = femur.taken(front.tip(-BACK, "the tibial tubercle", 1.5), tibia)
     across, forward = unit(base[1] - base[0]), _forward(base)
     drops = [[x, x - (x - base[0]) @ forward * forward] for x in (groove, tubercle)]
     lines = np.array([*drops, [drops[1][1], drops[0][1]], base])
@@ -95,10 +96,10 @@ def _forward(base: np.ndarray) -> np.ndarray:
     return unit(np.cross(base[1] - base[0], UP))
 
 
-def _trochlea(knee: Knee) -> np.ndarray:
+def _trochlea(knee: Knee, softness: float = 0.3) -> np.ndarray:
     """The top of the lateral facet, the bottom of the groove and the top of the medial facet."""
     femur, forward = knee.bone("femur"), _forward(knee.once(_condylar_line))
     places = (_LATERAL_RIDGE, forward), (_GROOVE, -forward), (_MEDIAL_RIDGE, forward)
     cuts = (femur.section(UP, _LEVEL + each).within(y=(-99, -15)) for each in _SECTIONS)
-    tips = [[cut.within(x=span).tip(way, "the trochlea") for span, way in places] for cut in cuts]
+    tips = [[x.within(x=at).tip(way, "the trochlea", softness) for at, way in places] for x in cuts]
     return np.mean(tips, axis=0)

@@ -23,6 +23,7 @@ _VOXEL = 0.7  # mm, as in training.
 _NONE, _ALL = 0.2, 0.8  # The probabilities at which a point begins to count, and counts wholly.
 _LEAST_SD, _DOUBT_SD = 0.03, 2.0  # mm, of an outline without doubt, and with nothing else.
 _LEAST_SEEN, _MOST_DOUBT = 0.5, 0.45
+_EDGE, _UNSEEN_EDGE = 10.0, 12.0  # mm: its radius, and its error bar if there is no confidence.
 
 
 def find_menisci(
@@ -50,6 +51,25 @@ def find_menisci(
             seen = [scan.shows(apply(pose, surface.vertices)) for scan, pose in series]
             found[name] = surface.with_values(seen=np.any(seen, axis=0))
     return found, notes
+
+
+def edge_bars(model: KneeModel, bones: Mapping[str, Surface]) -> dict[str, float]:
+    """Half of the 95% interval, in mm, of each edge of the plateau that extrusion is read from.
+
+    Sagittal slices lie along these edges, and may not show them at all.
+    """
+    if not model.menisci or "tibia" not in bones:
+        return {}
+    own, bars = atlas()["tibia"], {}
+    tibia = bones["tibia"].transformed(
+        np.linalg.inv(tibial_frame(bones["tibia"], _plateau(model.shape)))
+    )
+    for name, vertex in own.landmarks.items():
+        apart = np.linalg.norm(tibia.vertices - own.mean.vertices[vertex], axis=1)
+        outward = tibia.normals @ own.mean.normals[vertex] > 0.5
+        weights = (apart < apart.min() + _EDGE) * (outward + 1e-6)
+        bars[name] = _UNSEEN_EDGE * np.average(1 - tibia.values["confidence"], weights=weights)
+    return bars
 
 
 def fitted(
