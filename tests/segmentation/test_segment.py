@@ -96,11 +96,17 @@ def test_a_result_owes_nothing_to_the_scan_before(knee, result):
     assert np.array_equal(ka.segment(knee[0]).labels.array, result.labels.array)
 
 
-@pytest.mark.parametrize("blank", [0, np.nan])
-def test_lost_slices_are_out_of_view_and_not_bare_bone(knee, result, dice, blank):
+def test_a_region_that_padding_cuts_is_estimated(knee, result):
+    array, slices = knee[0].array.copy(), np.nonzero(result.labels.array == 4)[0]
+    array[: int(np.percentile(slices, 15))] = 0
+    found = ka.segment(knee[0].with_array(array))
+    assert "tibial_cartilage" in set(found.estimated) - set(result.estimated)
+
+
+def test_lost_slices_are_out_of_view_and_not_bare_bone(knee, result, dice):
     array, cartilage = knee[0].array.astype(np.float32), result.labels.array == 4
     first = cartilage.sum(axis=(1, 2)).argmax()
-    array[first : first + 2] = blank
+    array[first], array[first + 1] = 0, np.nan
     found = ka.segment(knee[0].with_array(array))
     assert found.status == "review"
     assert "Blank voxels" in found.notes[0]

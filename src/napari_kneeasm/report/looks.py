@@ -19,6 +19,7 @@ from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.transforms import unit
 from napari_kneeasm.measurement.scales import THICKNESS, UNMEASURED, Scale
 from napari_kneeasm.report.words import plain
+from napari_kneeasm.segmentation.cartilage import MOST_SD
 
 type Surfaces = Mapping[str, Surface]
 
@@ -35,7 +36,7 @@ SCALES = {
     # Fixed, so that each click on a partial bone visibly cools the colours.
     "uncertainty": Scale("uncertainty (mm)", (0, 6), "plasma"),
 }
-_FADING_SD = 0.26, 0.46  # mm. Halfway, a region is no longer called measured.
+_FADING_SD = 0.72 * MOST_SD, 1.28 * MOST_SD  # Halfway, a region is no longer called measured.
 _BONE_OF = {cartilage: bone for bone, cartilage in KNEE.cartilage_of.items()}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from napari_kneeasm.appearance.cartilage_network import CartilageNetwork, Reading
 from napari_kneeasm.appearance.scan import Scan
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.model.atlas import atlas
+from napari_kneeasm.model.atlas import MOST_UNCERTAINTY, atlas
 from napari_kneeasm.model.cartilage import CartilageModel, tidy
 from napari_kneeasm.model.knee_model import KneeModel
 from napari_kneeasm.runner.threads import on_threads
@@ -35,6 +35,7 @@ _READINGS = 2  # The network leans toward the surface that it is given, so it lo
 # Calibrated on real repeats: sequences differ by this much even where the network is sure, and a
 # region's mean errs about half as much as its patches do, so one sd is the rest of the bar.
 _LEAST_BAR = 0.35  # mm
+MOST_SD = (MOST_UNCERTAINTY**2 - _LEAST_BAR**2) ** 0.5  # With more, a region is estimated.
 _UNSEEN_SD = 0.5  # mm; about as much as knees differ.
 
 
@@ -134,10 +135,14 @@ def _by_network(
     mixture, sd = best_mixture(np.array([each.sd for each in readings]), usable, correlation)
     layer = (mixture * [each.thickness for each in readings]).sum(axis=0)
     thickness = tidy(joint.on_model(layer)) * cartilage.can_be
-    if len(views) > 1:  # An exam's labels fill their grid, also where no series reaches.
-        inside = exam_grid(views, bones.vertices).contains(bones.vertices[joint.rows])
-        sd, seen = np.where(seen, sd, np.maximum(sd, _UNSEEN_SD)), seen | inside & (joint.rows >= 0)
-    bars = _uncertainty(sd, seen, cartilage.bones)
+    # Labels are measured all over their grid, also where nothing was seen. There an exam's hold
+    # the model's guess, and a scan's may end at its padding, which then reads as bare bone.
+    grid, unseen_sd = views[0].scan.grid, atlas_sheet().usual
+    if len(views) > 1:
+        grid, unseen_sd = exam_grid(views, bones.vertices), np.array(_UNSEEN_SD)
+    guessed = grid.contains(bones.vertices[joint.rows]) & (joint.rows >= 0) & ~seen
+    sd = np.where(guessed, np.maximum(sd, unseen_sd), sd)
+    bars = _uncertainty(sd, seen | guessed, cartilage.bones)
     estimated = [name for name, bone in atlas().items() if bone.unsure_regions(bars)]
     if (void := np.any([each.void for each in readings], axis=0)).any():
         bones = bones.with_values(void=joint.on_model(void))
