@@ -12,7 +12,6 @@ from cyclopts import Parameter
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.settings.base import Option, Settings
 from napari_kneeasm.settings.presets import Preset
-from napari_kneeasm.settings.reference import span
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder to write into.")]
 Overwrite = Annotated[
@@ -104,6 +103,7 @@ def settings_options(*kinds: type[Settings]) -> Any:
 
 def _parameter(option: Option) -> Parameter:
     default = "" if option.default is None else f"default: {str(option.default).lower()}"
-    details = "; ".join(filter(None, [span(option), default]))
+    span = "{:,} to {:,} ".format(*option.limits) if option.limits else ""
+    details = "; ".join(filter(None, [(span + option.unit).strip(), default]))
     group = "Advanced settings" if option.advanced else "Settings"
     return Parameter(help=f"{option.help} [{details}]", group=group)
