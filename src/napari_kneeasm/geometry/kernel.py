@@ -5,15 +5,21 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Every fast-math liberty except assuming that there is no NaN or infinity.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 class _Announcer(event.Listener):
@@ -33,15 +39,25 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _Cache(FunctionCache):
+    """Loads machine code without first importing the compiler, which takes 0.3 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Cached beside the source, or at home, or in the temporary folder, or else not at all."""
-    compiled = partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    with suppress(RuntimeError):
-        return cast(F, compiled(cache=True))
+    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
     with suppress(RuntimeError, OSError):
-        vars(numba.config)["CACHE_DIR"] = str(_private_folder())
-        return cast(F, compiled(cache=True))
-    return cast(F, compiled())
+        try:
+            compiled._cache = _Cache(function)
+        except RuntimeError:
+            vars(numba.config)["CACHE_DIR"] = str(_private_folder())
+            compiled._cache = _Cache(function)
+    return cast(F, compiled)
 
 
 def _private_folder() -> Path:
@@ -56,4 +72,4 @@ def _private_folder() -> Path:
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """For a kernel's helper that must melt into its loop, so that the loop can vectorise."""
-    return cast(F, numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))

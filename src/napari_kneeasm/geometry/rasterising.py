@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_kneeasm.anatomy.structures import structures_of
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.kernel import inlined, kernel
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import border_loops, capped
 from napari_kneeasm.geometry.volume import Volume
@@ -102,13 +102,13 @@ def _cross(corners: np.ndarray, faces: np.ndarray, shape: tuple, found: np.ndarr
     return count
 
 
-@kernel
+@inlined
 def _spanned(a: int, b: int, c: int, size: int) -> tuple[int, int]:
     """The range of whole indices on the grid that three coordinates span."""
     return max(-(-min(min(a, b), c) >> _BITS), 0), min((max(max(a, b), c) >> _BITS) + 1, size)
 
 
-@kernel
+@inlined
 def _side(ai: int, aj: int, bi: int, bj: int) -> tuple[int, bool]:
     """Twice the area of (0, a, b), and its sign as if 0 were nudged off any line through it."""
     area = ai * bj - aj * bi

@@ -15,12 +15,11 @@ def sample_around(
     `axes` holds each point's three world directions as rows. The volume needs two voxels along
     each axis; outside it, the nearest voxel's value goes on.
     """
-    to_index = np.linalg.inv(volume.affine)[:3, :3]
     values = np.empty((len(points), len(stencil)), np.float32)
     _sample(
         np.ascontiguousarray(volume.array, np.float32),
         volume.to_index(points).astype(np.float32),
-        (axes.reshape(-1, 3) @ to_index.T).reshape(-1, 3, 3).astype(np.float32),
+        (axes.reshape(-1, 3) @ volume.inverse[:3, :3].T).reshape(-1, 3, 3).astype(np.float32),
         np.ascontiguousarray(stencil.T, np.float32),
         values,
     )
@@ -31,7 +30,7 @@ def sample_along(
     volume: Volume, points: np.ndarray, directions: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
     """(M, P) trilinear values at `offsets` mm from `points` along unit `directions`."""
-    stencil = np.pad(offsets[:, None], ((0, 0), (0, 2)))
+    stencil = np.outer(offsets, [1, 0, 0])
     return sample_around(volume, points, directions[:, None].repeat(3, axis=1), stencil)
 
 

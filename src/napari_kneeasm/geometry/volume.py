@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +39,11 @@ class Volume:
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """The affine from LPS mm to indices."""
+        return np.linalg.inv(self.affine)
+
     @property
     def spacing(self) -> np.ndarray:
         """Millimetres per step along each array axis."""
@@ -56,12 +62,12 @@ class Volume:
         return apply(self.affine, indices)
 
     def to_index(self, points: ArrayLike) -> np.ndarray:
-        return apply(np.linalg.inv(self.affine), points)
+        return apply(self.inverse, points)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Which (N, 3) points lie in the field of view."""
-        indices = self.to_index(points)
-        return ((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5)).all(axis=-1)
+        inside = abs(self.to_index(points) + (1 - np.array(self.shape)) / 2) * 2 <= self.shape
+        return inside[..., 0] & inside[..., 1] & inside[..., 2]
 
     def with_array(self, array: np.ndarray) -> Volume:
         """Other voxels on the same grid, with the same header."""

@@ -16,7 +16,7 @@ from napari_kneeasm.runner.workers import Isolated
 
 def cores() -> int:
     """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Local(ThreadPoolExecutor):

@@ -7,7 +7,7 @@ from napari_kneeasm.runner.executors import cores
 
 
 def on_threads[T, U](function: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    if len(items := list(items)) < 2:
+    if (count := min(len(items := list(items)), cores())) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(min(cores(), len(items))) as threads:
+    with ThreadPoolExecutor(count) as threads:
         return list(threads.map(function, items))

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 IDLE_SECONDS = 30  # Starting a worker takes as long as two scans, so it waits for another batch.
 _ONE_THREAD = {f"{each}_NUM_THREADS": "1" for each in ("OPENBLAS", "MKL", "OMP")}
+_ONE_THREAD["PYTHON_CPU_COUNT"] = "1"  # The other cores have workers of their own.
 
 _idle: list[_Worker] = []
 
