@@ -23,7 +23,7 @@ from napari_kneeasm.segmentation.confidence import (
 )
 from napari_kneeasm.segmentation.contact import separated
 from napari_kneeasm.segmentation.contrast import CONTRAST, cartilage_contrast
-from napari_kneeasm.segmentation.menisci import find_menisci
+from napari_kneeasm.segmentation.menisci import edge_bars, find_menisci
 from napari_kneeasm.segmentation.refine import Refined, refinements
 from napari_kneeasm.segmentation.result import Segmentation, SeriesResult, marked, with_uncertainty
 from napari_kneeasm.segmentation.search import Search
@@ -53,14 +53,19 @@ def finished(search: Search, model: KneeModel, start: Start, fit: Fit) -> Steps[
     covered = with_thickness(search, model, fit, cortex)
     placed = _bones(fit, covered.bones.vertices, **values, **covered.bones.values)
     bones = _apart(placed, lost)
-    views, series = views_of(search), {}
-    menisci, lacking = find_menisci(model, bones, [(x.scan, x.pose) for x in views])
-    surfaces = with_cartilage(bones, model.anatomy) | menisci
+    outer, views, series = bones, views_of(search), {}
     if cortex is not refined:
         marrows = _apart(_bones(fit, vertices), lost)
         bones = {name: bones[name].with_vertices(each.vertices) for name, each in marrows.items()}
-        surfaces |= bones
-    bars = covered.uncertainty and {**covered.uncertainty, **_contrast(views, placed)}
+    verdict = judge(search, start, fit, placed | bones, covered.unmeasured, lost)
+    between = {} if verdict.status == "failed" else outer
+    menisci, lacking = find_menisci(model, between, [(x.scan, x.pose) for x in views])
+    surfaces = with_cartilage(outer, model.anatomy) | menisci | bones
+    bars = covered.uncertainty and {
+        **covered.uncertainty,
+        **_contrast(views, placed),
+        **edge_bars(model, outer),
+    }
     for view, own in zip(
         views, on_threads(partial(_labels, search, surfaces, bones), views), strict=True
     ):
@@ -71,7 +76,6 @@ def finished(search: Search, model: KneeModel, start: Start, fit: Fit) -> Steps[
         labels = surfaces_to_labels(surfaces, grid)
         labels = with_poses(labels, {each.name: each.pose for each in views})
     bones = placed | bones
-    verdict = judge(search, start, fit, bones, covered.unmeasured, lost)
     marks = {name: model.annotations.within(model.shape.spans[name]) for name in bones}
     surfaces |= {name: marks[name].marked(bone) for name, bone in bones.items()}
     return Segmentation(
@@ -83,7 +87,7 @@ def finished(search: Search, model: KneeModel, start: Start, fit: Fit) -> Steps[
         status=verdict.status,
         boundary=boundary,
         estimated=covered.estimated,
-        notes=(*verdict.notes, *(() if verdict.status == "failed" else lacking)),
+        notes=(*verdict.notes, *lacking),
         settings=settings,
         model=model.digest,
         landmarks=model.annotations.positions(joined(list(bones.values()))),

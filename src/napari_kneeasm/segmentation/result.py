@@ -117,7 +117,7 @@ def marked(labels: Volume, estimated: Iterable[str]) -> Volume:
 def uncertainty_in(labels: Volume) -> dict[str, float]:
     """By region, half of its thickness's 95% interval in mm; empty for labels made elsewhere.
 
-    The key `contrast` is no region: see `contrast.py`.
+    The keys `contrast` and `*_tibia_edge` are no regions: see `contrast.py` and `menisci.py`.
     """
     pairs = re.findall(r"(\w+)=(\d+\.\d+)", labels.header.get("uncertainty", ""))
     return {region: float(each) for region, each in pairs}
