@@ -22,8 +22,10 @@ from napari_kneeasm.appearance.scan import Scan
 from napari_kneeasm.appearance.tracing import retraced
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.runner.threads import on_threads
 
 _EXTRAS = ("tracer", "gauge")
+_FEW, _PART = 400, 1024  # Probes that are not worth a second thread, and the most for one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +58,17 @@ class LearnedAppearance(Appearance):
         return at_joint(self.places)
 
     def look(self, scan: Scan, probes: Probes, level: int, boundary: str) -> Evidence:
-        layout = LEVELS[level]
-        outputs = self.networks[level](patches(scan, probes, layout, self.places))
+        layout, count = LEVELS[level], len(probes.points)
+        scan.at(layout.voxel)  # Once, not on each thread.
+
+        def answers(rows: np.ndarray) -> np.ndarray:
+            return self.networks[level](patches(scan, probes.some(rows), layout, self.places))
+
+        # The parts do not depend on the number of cores, so neither does the rounding.
+        parts = np.array_split(
+            np.arange(count), 2 * -(-count // (2 * _PART)) if count > _FEW else 1
+        )
+        outputs = np.vstack(on_threads(answers, parts))
 
         def belief(head: str) -> Belief:
             return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])

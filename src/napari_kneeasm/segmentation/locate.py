@@ -93,10 +93,10 @@ def _correlate(
 ) -> None:
     """Of flattened planes, with (P, 2) `offsets` between planes and within one."""
     planes, size = scores.shape
-    for i in range(planes):
+    for other in range(planes):  # Outermost, so that its tensors stay in the cache.
         for p in range(len(offsets)):
-            other, shift = i + offsets[p, 0], offsets[p, 1]
-            if 0 <= other < planes:
+            i, shift = other - offsets[p, 0], offsets[p, 1]
+            if 0 <= i < planes:
                 a, b, c, d, e = weights[p]
                 # Unsigned indices spare the check for negative ones, so the loop vectorises.
                 here, there = np.uint64(max(-shift, 0)), np.uint64(max(shift, 0))

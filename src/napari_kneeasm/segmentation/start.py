@@ -1,6 +1,6 @@
 """Find the knee and its side: try likely poses first, and others only if those fit poorly."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from operator import attrgetter
@@ -22,7 +22,8 @@ _GOOD_SHAFT = 0.9
 _UNSEEN_SUPPORT = 1.0  # With less, a poor fit in view beats the true place of a cut-off patella.
 _CLEAR_MARGIN = 0.3  # Sides that score closer than this are both fitted further.
 CLEAR_SIDE = 0.2  # With less of a margin at the end, the image does not tell the side.
-_HOPELESS_SCORE, _CERTAIN_SCORE = 0.2, 1.3
+_HOPELESS_SCORE, _FAIR_SCORE, _CERTAIN_SCORE = 0.2, 0.8, 1.3
+_POLISHES = (4.5, 3.5, 2.5), (5.0, 4.0, 3.0, 2.5)  # Windows, in mm.
 JOINT_REACH = 70.0  # mm up and down from the joint, within which a fit is judged.
 _ROOM_FOR_ANOTHER = 115.0  # mm to the side.
 _LOCATING_POINTS = 240
@@ -73,6 +74,11 @@ class Start:
     inverted: bool = False
     seat_scores: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def decisive(self) -> bool:
+        """Whether it is a fair fit, and far ahead of one of the other side."""
+        return self.score > _FAIR_SCORE and 2 * _CLEAR_MARGIN < self.side_margin < np.inf
+
     def continued(self, search: Search) -> Search:
         """`search` on the scan as this start read it."""
         return replace(search, scan=search.scan.inverted) if self.inverted else search
@@ -102,10 +108,18 @@ def find_start(search: Search) -> Steps[Start]:
 
 def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[Start]:
     """Ever less usual poses. `turns` are the likeliest of `_AXIS_TURNS`."""
+
+    def bent(turn: int) -> Start:
+        guesses = [_Guess(turn, s, *b) for s, b in product((0.78, 0.92, 1.08, 1.3), _BENDS)]
+        return _best_side(search, _placed(search, edges, guesses, 6))
+
     usual = {}
     for turn in turns:
         usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
         yield usual[turn]
+        if usual[turn].decisive:  # In a wrong turn, one side fits as badly as the other.
+            yield bent(turn)
+            return
     every = [_Guess(turn, 0.97) for turn in range(len(_AXIS_TURNS)) if turn not in usual]
     scouted = _best_side(search, _placed(search, edges, every, 4, peaks=1), polish=False)
     # Begin again from the turn found, so that the result is that of a true header.
@@ -113,9 +127,7 @@ def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[
     if turn not in usual:
         usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
         yield usual[turn]
-    for turn in dict.fromkeys([max(usual, key=lambda each: usual[each].score), _UPRIGHT]):
-        bent = [_Guess(turn, s, *b) for s, b in product((0.78, 0.92, 1.08, 1.3), _BENDS)]
-        yield _best_side(search, _placed(search, edges, bent, 6))
+    yield from map(bent, dict.fromkeys([max(usual, key=lambda each: usual[each].score), _UPRIGHT]))
     every = [_Guess(*each) for each in product(range(len(_AXIS_TURNS)), (0.85, 1.15))]
     yield _best_side(search, _placed(search, edges, every, 8, peaks=1))
 
@@ -146,7 +158,8 @@ def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
         again = max(
             again, _best_side(negative, _placed(negative, edges, _usual(_UPRIGHT), 2)), key=_SCORE
         )
-    return replace(again, inverted=True) if again.score > max(best.score + 0.1, 0.8) else best
+    better = again.score > max(best.score + 0.1, _FAIR_SCORE)
+    return replace(again, inverted=True) if better else best
 
 
 def is_upright(fit: Fit) -> bool:
@@ -229,22 +242,32 @@ def _flexed(fit: Fit, degrees: float, anatomy: StructureTable) -> Fit:
 
 
 def _best_side(search: Search, placed: Sequence[Fit], *, polish: bool = True) -> Start:
-    """Fit each place as a right and as a left knee; carry on with the best of each."""
-    results = []
-    for side, mirror in (("right", np.eye(4)), ("left", _MIRROR)):
-        # A header that is wrong about anatomy may be mirrored too, so it gets both sides anyway.
-        wanted = search.settings.side in ("auto", side)
-        fits = [replace(f, pose=f.pose @ mirror) for f in placed if wanted or not is_upright(f)]
-        fits = [search.roughly(each, (8.0, 5.0), 8) for each in fits]
-        if fits:
-            results.append(max((Start(each, score(search, each)) for each in fits), key=_SCORE))
-    for windows in ((4.5, 3.5, 2.5), (5.0, 4.0, 3.0, 2.5)) if polish else ():
-        if max(each.score for each in results) > _HOPELESS_SCORE:
-            fits = [search.roughly(each.fit, windows) for each in results]
-            results = [Start(each, score(search, each)) for each in fits]
-        if not 0 < np.ptp([each.score for each in results]) < _CLEAR_MARGIN:
+    """Fit each place as a right and a left knee. Go on with a decisive one, or each side's best."""
+    sides: dict[str, Start] = {}
+    for fit in placed:
+        for side, mirror in (("right", np.eye(4)), ("left", _MIRROR)):
+            # A header that is wrong about anatomy may be mirrored too, so it gets both sides.
+            if search.settings.side in ("auto", side) or not is_upright(fit):
+                trial = search.roughly(replace(fit, pose=fit.pose @ mirror), (8.0, 5.0), 8)
+                found = Start(trial, score(search, trial))
+                sides[side] = max(sides.get(side, found), found, key=_SCORE)
+        if (best := _leader(sides.values())).decisive:
             break
-    best, *others = sorted(results, key=_SCORE, reverse=True)
+    results = [best] if best.decisive else list(sides.values())
+    for windows in _POLISHES if polish and best.score > _HOPELESS_SCORE else ():
+        best = _leader(results := [_polished(search, each, windows) for each in results])
+        if best.side_margin >= _CLEAR_MARGIN:
+            break
+    return best
+
+
+def _polished(search: Search, start: Start, windows: tuple[float, ...]) -> Start:
+    fit = search.roughly(start.fit, windows)
+    return replace(start, fit=fit, score=score(search, fit))
+
+
+def _leader(sides: Iterable[Start]) -> Start:
+    best, *others = sorted(sides, key=_SCORE, reverse=True)
     return replace(best, side_margin=best.score - others[0].score) if others else best
 
 
@@ -281,7 +304,7 @@ def _along_shaft(search: Search, fit: Fit) -> Fit:
         joints = fit.joints.copy()
         joints[1:, 0] -= angle
         trial = replace(fit.fitter.start(fit.pose @ turn), joints=joints)
-        fits.append(search.roughly(search.roughly(trial, (8.0, 5.0), 8), (4.5, 3.5, 2.5)))
+        fits.append(search.roughly(search.roughly(trial, (8.0, 5.0), 8), _POLISHES[0]))
     return max(fits, key=lambda each: score(search, each, rows))
 
 
@@ -298,20 +321,22 @@ def _seated(search: Search, fit: Fit, name: str) -> Start:
         displaced = np.sum((trial.joints[index] / JOINT_SD) ** 2) / 100
         return Start(trial, float(total / len(rows) - displaced) - _strain(trial))
 
-    best = first = judged(fit)
+    first = judged(fit)
     if first.score > _CERTAIN_SCORE:
         return first
     # A patella that went astray has bent the shape toward itself, so fit the others without it.
     others = np.delete(np.arange(len(fit.vertices)), rows)
-    free = search.improve(fit, others, 0, (3.0, 2.5), Freedom(search.shape.stiff_modes))
+    stiff, trials = search.shape.stiff_modes, []
+    free = search.improve(fit, others, 0, (3.0, 2.5), Freedom(stiff))
     for turn, forward, rise in _SEATS:
         joints = free.joints.copy()
         joints[index] = turn, 0, 0, 0, -forward, rise
         trial = replace(free, joints=joints)
-        for window in (7.0, 4.0, 2.5):
-            trial = search.improve(trial, rows, 0, (window,), Freedom(0, joint=index))
-        best = max(best, judged(search.roughly(trial, (3.5, 2.5))), key=_SCORE)
-        if best.score > _CERTAIN_SCORE:
+        for window, modes in (7.0, 0), (4.0, 0), (3.5, stiff), (2.5, stiff):
+            trial = search.improve(trial, rows, 0, (window,), Freedom(modes, joint=index))
+        trials.append(judged(trial))
+        if trials[-1].score > _CERTAIN_SCORE:
             break
-    # The trials were fitted for longer, so a small gain means nothing.
+    best = judged(search.roughly(max(trials, key=_SCORE).fit, (3.5, 2.5)))
+    # That trial was fitted for longer, so a small gain means nothing.
     return best if best.score > first.score + 0.1 else first

@@ -51,9 +51,10 @@ class Observations:
 
 @dataclass(frozen=True)
 class Freedom:
-    """What a solve may change: each bone's first `modes` modes, or nothing but one `joint`.
+    """What a solve may change: each bone's first `modes` modes, and the pose and joints.
 
-    If it is `rigid`, nothing changes but the turn and shift of the whole.
+    With a `joint`, only that bone's moves, and only those modes that no other bone shares. If it
+    is `rigid`, nothing changes but the turn and shift of the whole.
     """
 
     modes: int | None = None
@@ -173,14 +174,18 @@ class Fitter:
         """One Gauss–Newton step from `start`: exact for shape, and for pose to first order."""
         precision, gradient, free = self.equations(observations, start, freedom.modes)
         if freedom.joint is not None:
-            free = _POSE + _JOINT * freedom.joint + np.arange(_JOINT)
+            own = self.bones[freedom.joint].columns[len(self.model.modes) : freedom.modes]
+            free = (
+                _POSE + np.r_[_JOINT * freedom.joint + np.arange(_JOINT), start.joints.size + own]
+            )
         return self.advance(start, precision, gradient, free[:6] if freedom.rigid else free)
 
     def advance(
         self, start: Fit, precision: np.ndarray, gradient: np.ndarray, free: np.ndarray
     ) -> Fit:
         """`start` moved by the solution of its `equations`, which a caller may have added to."""
-        factor = cho_factor(precision[_block(free)], check_finite=False)
+        # Transposed, the symmetric matrix is in LAPACK's order.
+        factor = cho_factor(precision[_block(free)].T, check_finite=False)
         step = np.zeros(len(gradient))
         step[free] = cho_solve(factor, gradient[free], check_finite=False)
         turn = Rotation.from_rotvec(step[:3]).as_matrix() * np.exp(step[6])
@@ -223,7 +228,7 @@ class Fitter:
             misses = (root * misses).astype(np.float32)
             if shared is not None:
                 rows, misses = _independent(shared[_block(own)], root, rows, misses)
-            precision[_block(unknowns)] += rows.T @ rows
+            _add_block(precision, unknowns, rows.T @ rows)
             gradient[unknowns] += misses @ rows
             free[unknowns] = True
         # Single-precision sums can leave the matrix a hair short of positive definite.
@@ -242,22 +247,17 @@ class Fitter:
 
         Returns the (M, U) slopes and the (U,) places of those unknowns.
         """
-        bone = self.bones[index]
+        bone, joint = self.bones[index], _JOINT * bool(index)
+        columns = _POSE + fit.joints.size + bone.columns[:modes]
+        unknowns = np.concatenate([np.arange(_POSE + joint), columns])
+        unknowns[_POSE : _POSE + joint] += _JOINT * index
+        rows = np.empty((len(vertices), len(unknowns)), np.float32)
         pulls = directions @ fit.pose[:3, :3]
         arms = apply(np.linalg.inv(fit.pose), fit.vertices[vertices]) - self.pivot
-        rigid = [np.cross(arms, pulls), pulls, np.einsum("mi,mi->m", arms, pulls)[:, None]]
-        unknowns = np.arange(_POSE)
-        if index:
-            rigid += [np.cross(arms - fit.joints[index, 3:], pulls), pulls]
-            unknowns = np.r_[unknowns, _POSE + _JOINT * index + np.arange(_JOINT)]
-        columns = bone.columns[:modes]
-        rows = np.empty((len(vertices), len(unknowns) + len(columns)), np.float32)
-        rows[:, : len(unknowns)] = np.hstack(rigid)
+        own = (vertices - bone.span.start).astype(np.int64)
         local = (pulls @ fit.hinges[index][:3, :3]).astype(np.float32)
-        _project_modes(
-            bone.modes, (vertices - bone.span.start).astype(np.int64), local, len(unknowns), rows
-        )
-        return rows, np.r_[unknowns, _POSE + fit.joints.size + columns]
+        _slopes(arms, pulls, fit.joints[index, 3:].copy(), joint, bone.modes, own, local, rows)
+        return rows, unknowns
 
 
 def _independent(shared: np.ndarray, root: np.ndarray, *weighted: np.ndarray) -> list[np.ndarray]:
@@ -276,12 +276,33 @@ def _block(unknowns: np.ndarray) -> tuple:
 
 
 @kernel
-def _project_modes(
-    modes: np.ndarray, vertices: np.ndarray, directions: np.ndarray, first: int, rows: np.ndarray
+def _add_block(matrix: np.ndarray, places: np.ndarray, block: np.ndarray) -> None:
+    for i in range(len(places)):
+        for j in range(len(places)):
+            matrix[places[i], places[j]] += block[i, j]
+
+
+@kernel
+def _slopes(
+    arms: np.ndarray,
+    pulls: np.ndarray,
+    shift: np.ndarray,
+    joint: int,
+    modes: np.ndarray,
+    vertices: np.ndarray,
+    local: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
     for m in range(len(vertices)):
-        x, y, z = directions[m, 0], directions[m, 1], directions[m, 2]
-        own, row = modes[vertices[m]], rows[m, first:]
+        arm, pull, row = arms[m], pulls[m], rows[m]
+        row[6] = arm[0] * pull[0] + arm[1] * pull[1] + arm[2] * pull[2]
+        for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            row[i], row[3 + i] = arm[j] * pull[k] - arm[k] * pull[j], pull[i]
+            if joint:
+                row[_POSE + i] = row[i] - shift[j] * pull[k] + shift[k] * pull[j]
+                row[_POSE + 3 + i] = pull[i]
+        x, y, z = local[m, 0], local[m, 1], local[m, 2]
+        own, row = modes[vertices[m]], rows[m, _POSE + joint :]
         for k in range(len(row)):
             row[k] = x * own[0, k] + y * own[1, k] + z * own[2, k]
 
