@@ -7,8 +7,10 @@ import pytest
 
 import napari_kneeasm as ka
 from napari_kneeasm.anatomy.structures import KNEE, structures_of, with_structures
+from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.io.exams import with_poses
 from napari_kneeasm.io.regridding import on_grid
-from napari_kneeasm.segmentation.result import estimated_in, marked
+from napari_kneeasm.segmentation.result import SeriesResult, estimated_in, marked
 
 hd = pytest.importorskip("highdicom")
 UIDS = {"StudyInstanceUID": "1.2.9", "FrameOfReferenceUID": "1.2.8", "SliceThickness": 2}
@@ -107,6 +109,35 @@ def test_another_programs_file_is_read_by_its_names(series, tmp_path, kind):
 def test_a_file_named_after_its_patient_gets_a_neutral_id(series, tmp_path):
     ka.write_dicom_seg(series[1], tmp_path / "scan", tmp_path / "doe_jane.dcm")
     assert ka.read_cohort(tmp_path / "doe_jane.dcm")[0].id.startswith("knee-")
+
+
+def test_each_series_of_an_exam_gets_its_own(series, result, dicom, tmp_path, monkeypatch):
+    labels, pose = series[1], affine(shift=[3, -2, 4])
+    turned = ka.Volume(labels.array.swapaxes(0, 1), pose @ labels.affine[:, [1, 0, 2, 3]])
+    files = dicom.write_series(
+        turned.with_array(turned.array.astype(np.int16)), tmp_path / "cor", 4, **UIDS
+    )
+    (tmp_path / "torn").mkdir()
+    (tmp_path / "torn" / "IM0").write_bytes(files[0].read_bytes()[:300])
+    poses = {"scan": np.eye(4), "cor": pose}
+    grids = {name: ka.read_volume(tmp_path / name) for name in poses}
+    own = {k: SeriesResult(labels=x.with_array(x.array.astype(np.uint8))) for k, x in grids.items()}
+    fused = replace(result, labels=with_poses(labels, poses), series=own)
+    monkeypatch.setattr("napari_kneeasm.batch.segment.segment", lambda *_: fused)
+    table = tmp_path / "exam.csv"
+    table.write_text("case,exam,image\n" + "".join(f"{x},a,{x}\n" for x in (*poses, "torn")))
+    out = tmp_path / "out"
+    report = ka.segment_cohort(table, out, format="dicom-seg", executor=ThreadPoolExecutor(1))
+    assert not report.failures and len(ka.read_cohort(out / "series", role="labels")) == 2
+    for name, uid in ("scan", "1.2.3"), ("cor", "1.2.4"):
+        # The second is how an exam's corrected labels are exported.
+        paths = out / "series" / f"segmentation-{name}.dcm", tmp_path / "again.dcm"
+        ka.write_dicom_seg(out / "labels-a.nii.gz", tmp_path / name, paths[1], series=name)
+        for path in paths:
+            assert pydicom.dcmread(path).ReferencedSeriesSequence[0].SeriesInstanceUID == uid
+            assert np.array_equal(ka.read_labels(path).array, grids[name].array)
+    with pytest.raises(ka.InputError, match="one of scan, cor"):
+        ka.write_dicom_seg(fused.labels, tmp_path / "cor", paths[1])
 
 
 def test_refusals(series, labels, dicom, tmp_path):

@@ -31,9 +31,9 @@ def _make(task: Task, case: Case, folder: Path) -> Tables:
         files[file] = next(iter(stacks))
     method = {name: row[name] for name in ("model", "boundary", "sequence")}
     for file, series in files.items():
-        name = f"{SEGMENTATION}{case.id}"
         if series in stacks:
-            name = f"{SERIES}/{name}-{series}" if len(files) > 1 else name
+            name = file.name.removeprefix("labels-").removesuffix(".nii.gz")
+            name = f"{SERIES}/{SEGMENTATION}{name}" if len(files) > 1 else SEGMENTATION + case.id
             labels = with_provenance(read_volume(file), row["status"], method)
             labels = marked(labels, row["estimated"].split())
             write_dicom_seg(labels, stacks[series], folder / f"{name}.dcm")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pydicom
+from scipy import ndimage
 
 from napari_kneeasm.anatomy.structures import Structure, structures_of
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.dicom import read_stack
-from napari_kneeasm.io.exams import Part, stacks_of
+from napari_kneeasm.io.exams import Part, poses_in, stacks_of
 from napari_kneeasm.io.files import PathLike, reading, required_extension, writing
 from napari_kneeasm.io.grid import checked_shape
 from napari_kneeasm.io.headers import is_segmentation
@@ -56,7 +58,10 @@ def require_highdicom() -> None:
 
 def source_stacks(parts: tuple[Part, ...]) -> dict[str, Stack]:
     """The first echo of each DICOM series, under each name that its series may have."""
-    stacks = [(part, stack) for part in parts for stack in stacks_of(part.image)]
+    stacks = []
+    for part in parts:
+        with suppress(*[InputError] * (len(parts) > 1)):  # An exam goes on without that series.
+            stacks += [(part, stack) for stack in stacks_of(part.image)]
     if not stacks:
         raise InputError("it is not DICOM, so a DICOM Segmentation has no series to refer to")
     return {
@@ -67,8 +72,13 @@ def source_stacks(parts: tuple[Part, ...]) -> dict[str, Stack]:
     }
 
 
-def write_dicom_seg(labels: Volume | PathLike, scan: PathLike | Stack, path: PathLike) -> None:
-    """Write `labels` as a DICOM Segmentation of the series `scan`. It names the patient."""
+def write_dicom_seg(
+    labels: Volume | PathLike, scan: PathLike | Stack, path: PathLike, *, series: str = ""
+) -> None:
+    """Write `labels` as a DICOM Segmentation of the series `scan`. It names the patient.
+
+    The labels of a fused exam also need the name that this `series` has in `series.csv`.
+    """
     require_highdicom()
     required_extension(path, [".dcm"])
     if Path(path).exists() and not is_segmentation(Path(path)):
@@ -77,7 +87,16 @@ def write_dicom_seg(labels: Volume | PathLike, scan: PathLike | Stack, path: Pat
     with reading(scan.place if isinstance(scan, Stack) else scan) as place:
         stack = scan if isinstance(scan, Stack) else chosen_series(place)
         grid = read_stack(stack)
-    laid = Volume(on_grid(labels, grid, "the series").array, grid.affine, labels.header)
+    if not (poses := poses_in(labels)):
+        array = on_grid(labels, grid, "the series").array
+    elif series in poses:
+        cells = np.linalg.solve(poses[series] @ labels.affine, grid.affine)
+        array = ndimage.affine_transform(
+            labels.array, cells, 0, grid.shape, None, 0, "grid-constant"
+        )
+    else:
+        raise InputError(f"the labels are of an exam: give series= as one of {', '.join(poses)}")
+    laid = Volume(array, grid.affine, labels.header)
     if not laid.array.any():
         raise InputError("the labels are empty")
     dataset = _segmentation(laid, stack)
