@@ -25,6 +25,7 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Case
 from napari_kneeasm.io.cohorts import CohortSource, read_cohort
+from napari_kneeasm.io.labels import values_in
 from napari_kneeasm.io.meshes import read_mesh
 from napari_kneeasm.runner.cases import run_all, run_cases
 from napari_kneeasm.settings.correspondence import CorrespondenceSettings
@@ -113,7 +114,10 @@ def _check_first(cases: Sequence[Case]) -> None:
     """Refuse a cohort of one bone under another's value. A single such case is flagged later."""
     if cases and cases[0].labels is not None and not cases[0].numbering:
         try:
-            bones = case_bones(cases[0])
+            labels = cases[0].read_labels()
+            table, values = structures_of(labels), values_in(labels.array)
+            lone = sum(table[name].value in values for name in table.solids) == 1
+            bones = label_bones(labels) if lone else {}
         except InputError:
             return  # Its own run reports it.
         check_lone_bone(bones)
