@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from exam_stacks import cut_stack, exam_of
 from real_scans import LEFT_OUT, arguments, heading, row
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -114,20 +115,32 @@ def copies(data):
 
 
 def repeats(data, model):
+    """A value is `ok` if the result is too. A pair's bar is the root sum of its two squares."""
     (spin,) = ka.read_exam(data / "exams/multi-echo").series
+    research = [ka.read_volume(each) for each in sorted(data.glob("exams/research/image-*"))]
+    stacks = {plane: cut_stack(research[0], plane) for plane in ("sagittal", "coronal")}
     knees = {
-        "DESS and T1rho": sorted(data.glob("exams/research/image-*")),
-        "spin echoes": spin.echoes[::2],
+        "DESS and T1rho": research,
+        "spin echoes": spin.echoes[:4],
+        "DESS, 4 mm stacks cut from it, and their exam": [
+            research[0],
+            *stacks.values(),
+            exam_of(stacks),
+        ],
     }
-    tables = {k: [values(ka.segment(x, model)) for x in scans] for k, scans in knees.items()}
-    heading(
-        "difference of two series", *(f"{k}: {x}" for k in knees for x in ("pairs", "RMS", "most"))
-    )
-    gaps = [pd.DataFrame(a - b for a, b in combinations(own, 2)) for own in tables.values()]
-    for name in GAUGES:
-        own = (each[name] for each in gaps)
-        row(name, *(y for x in own for y in (x.count(), (x**2).mean() ** 0.5, x.abs().max())))
-    return tables
+    for knee, scans in knees.items():
+        results = [ka.segment(each, model) for each in scans]
+        tables = [ka.measure(each).joint.set_index("measure") for each in results]
+        for table, result in zip(tables, results, strict=True):
+            table["ok"] = (table["status"] == "ok") & (result.status == "ok")
+        pairs = list(combinations(tables, 2))
+        gaps = pd.DataFrame((a["value"] - b["value"]).abs() for a, b in pairs).to_numpy()
+        bars = np.array([np.hypot(a["uncertainty"], b["uncertainty"]) for a, b in pairs])
+        oks = np.array([a["ok"] & b["ok"] for a, b in pairs])
+        heading(knee, "RMS difference", "most", "within the bars", "pairs ok", "their RMS")
+        for name, gap, bar, ok in zip(GAUGES, gaps.T, bars.T, oks.T, strict=True):
+            rms = [np.mean(x**2) ** 0.5 if len(x) else "" for x in (gap, gap[ok])]
+            row(name, rms[0], gap.max(), f"{sum(gap <= bar)} of {len(gap)}", sum(ok), rms[1])
 
 
 def spreads(table):

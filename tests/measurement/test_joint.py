@@ -151,6 +151,15 @@ def test_a_meniscus_that_is_cut_guessed_or_without_a_body(grid):
     assert statuses(whole * (np.arange(104) < 45)[:, None, None]) == ["ok", "absent"]
 
 
+def test_an_extrusion_from_an_unclear_edge_needs_review(grid):
+    labels = grid.with_array(ring(grid))
+    for bar, status in (1.2, "ok"), (4.0, "review"):
+        own = read(with_uncertainty(labels, {"medial_tibia_edge": bar}))[
+            "medial_meniscus_extrusion"
+        ]
+        assert (own.status, own.uncertainty) == (status, bar)
+
+
 @pytest.mark.parametrize(
     ("options", "status", "names"),
     [

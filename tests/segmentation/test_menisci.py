@@ -11,7 +11,8 @@ from napari_kneeasm.appearance.scan import Scan
 from napari_kneeasm.geometry.rasterising import rasterise
 from napari_kneeasm.geometry.topology import face_volumes
 from napari_kneeasm.geometry.transforms import affine, to_side
-from napari_kneeasm.segmentation.menisci import find_menisci
+from napari_kneeasm.segmentation.menisci import edge_bars, find_menisci
+from napari_kneeasm.segmentation.result import uncertainty_in
 
 MEDIAL, LATERAL = MENISCI
 
@@ -54,6 +55,13 @@ def test_a_result_has_both_as_labels_and_as_closed_surfaces(result):
         assert side * result.labels.to_world(cells)[:, 0].mean() > 10
         assert len(cells) * result.labels.voxel_volume == pytest.approx(volume(surface), rel=0.25)
         assert surface.values["seen"].all()
+
+
+def test_an_unclear_wall_of_the_tibia_widens_its_own_edges_bar(result, bones):
+    tibia = bones["tibia"].with_values(confidence=1.0 * (bones["tibia"].vertices[:, 0] < 0))
+    bars = edge_bars(ka.load_model(), {"tibia": tibia})
+    assert bars["medial_tibia_edge"] > 5 and bars["lateral_tibia_edge"] == 0
+    assert bars.keys() < uncertainty_in(result.labels).keys()
 
 
 def test_a_mirrored_knee_has_the_mirrored_menisci(knee, bones):

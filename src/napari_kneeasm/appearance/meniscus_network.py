@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from napari_kneeasm.geometry.rasterising import rasterise
 from napari_kneeasm.geometry.rings import BLOCK, COURSES, SECTIONS
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.geometry.transforms import affine
+from napari_kneeasm.geometry.transforms import affine, apply
 from napari_kneeasm.geometry.volume import Volume
 
 # Saved networks depend on these, and on all of `Sections.inputs`.
@@ -43,12 +43,14 @@ class Sections:
 
     @classmethod
     def of(
-        cls, side: int, image: Volume, frame: np.ndarray, seen: np.ndarray, room: np.ndarray
+        cls, side: int, image: Volume, shows: Callable, frame: np.ndarray, room: np.ndarray
     ) -> Sections:
-        """`frame` takes the atlas to `image`."""
+        """`frame` takes the atlas to `image`, and `shows` tells which points are in view."""
         course, steps = COURSES[side], np.linalg.solve(frame, image.affine)[:3, :3]
         slicing = np.linalg.norm(course.frames(np.arange(SECTIONS))[1] @ steps, axis=2)
-        return cls(side, course.block(image, frame), seen, room, slicing)
+        some = course.points[:, ::2, ::4]
+        seen = shows(apply(frame, some.reshape(-1, 3))).reshape(some.shape[:3])
+        return cls(side, course.block(image, frame), seen.repeat(2, 1).repeat(4, 2), room, slicing)
 
     def inputs(self) -> tuple[np.ndarray, np.ndarray]:
         """(*BLOCK, CHANNELS) values and (SECTIONS, CODES) codes."""

@@ -39,7 +39,7 @@ def find_menisci(
         if name not in model.menisci.shapes:
             continue
         room = np.array([course.block(each, np.eye(4)) for each in rooms])
-        views = [_sections(side, scan, pose @ frame, room) for scan, pose in series]
+        views = [Sections.of(side, x.at(_VOXEL), x.shows, pose @ frame, room) for x, pose in series]
         surface, shown = fitted(model.menisci, name, views)
         words = name.replace("_", " ")
         if not shown:
@@ -88,12 +88,6 @@ def fitted(
     doubt = ring.resampled(doubts / (masses + 8))
     ring = model.shapes[name].fitted(ring, _LEAST_SD + _DOUBT_SD * doubt, views[0].room)
     return COURSES[views[0].side].surface(ring), bool(shown)
-
-
-def _sections(side: int, scan: Scan, frame: np.ndarray, room: np.ndarray) -> Sections:
-    some = COURSES[side].points[:, ::2, ::4]
-    seen = scan.shows(apply(frame, some.reshape(-1, 3))).reshape(some.shape[:3])
-    return Sections.of(side, scan.at(_VOXEL), frame, seen.repeat(2, 1).repeat(4, 2), room)
 
 
 def _plateau(shape: ShapeModel) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Simulated scans of menisci: sound, degenerate, torn, extruded or removed."""
+"""Simulated and real scans of menisci: sound, degenerate, torn, extruded or removed."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,12 +11,15 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from napari_kneeasm.appearance.meniscus_network import Sections
+from napari_kneeasm.appearance.meniscus_network import Sections, room_between
+from napari_kneeasm.appearance.scan import Scan
+from napari_kneeasm.geometry.rasterising import rasterise
 from napari_kneeasm.geometry.rings import BLOCK, BOX, COURSES
 from napari_kneeasm.geometry.sampling import sample_at
-from napari_kneeasm.geometry.surface import joined
-from napari_kneeasm.geometry.transforms import affine, apply, unit
+from napari_kneeasm.geometry.surface import Surface, joined
+from napari_kneeasm.geometry.transforms import affine, unit
 from napari_kneeasm.geometry.volume import Volume
+from napari_kneeasm.model.menisci import layers_of, tibial_frame
 from napari_kneeasm.training.cartilage.samples import askew
 from napari_kneeasm.training.menisci.knees import MeniscalKnee, resampled
 from napari_kneeasm.training.sample_files import read_pairs, write_pairs
@@ -27,7 +30,7 @@ from napari_kneeasm.training.simulation.soft_tissue import Organ, with_soft_tiss
 from napari_kneeasm.training.simulation.tissues import Tissues
 
 _SCANS_PER_SIGNAL = 3
-_HARMED = 0.35  # The share of the samples.
+_HARMED = 0.45  # The share of the samples.
 _BRIGHTEST = 0.85  # Of a meniscus, against cartilage. Real scans have 0.2 to 0.7.
 _PAINTED, _VOXEL = (38, 92, 130), 0.7  # Voxels along z, y and x, and their mm.
 _REACH = 6.0  # mm around the menisci.
@@ -90,7 +93,7 @@ def _harmed(
     noise = ndimage.uniform_filter(rng.standard_normal(BLOCK, np.float32), rng.integers(1, 4))
     fluid = np.abs(level + noise / noise.std() * rng.random() ** 3 * core.std())
     along, outward, upward = np.ogrid[*map(slice, BLOCK)]
-    kind = ("removed", "cut", "trimmed", "extruded")[rng.choice(4, p=[0.2, 0.35, 0.1, 0.35])]
+    kind = ("removed", "cut", "trimmed", "extruded")[rng.choice(4, p=[0.15, 0.3, 0.1, 0.45])]
     reach = {"removed": 99, "cut": rng.uniform(0.8, 6)}.get(kind, rng.uniform(5, 20))
     middle = rng.normal(17, 3) if kind == "extruded" else rng.uniform(5, 31)
     within = reach - np.abs(along - middle + rng.normal(0, 0.15) * (outward - 16))
@@ -143,14 +146,39 @@ def simulated_samples(
         grid.array.ravel()[around.cells] = menisci.shares
         for _ in range(_SCANS_PER_SIGNAL):
             scan = clinical_scan(*_sliced(grid, signal, rng), tissues, rng)
-            frame = _misplaced(0.03, 0.8, rng)
-            for side, course in enumerate(COURSES):
-                seen = grid.contains(apply(frame, course.points[:, ::2, ::2]))
-                room = [course.block(x, _misplaced(0.008, 0.4, rng) @ frame) for x in case.room]
-                own = Sections.of(side, scan, frame, seen.repeat(2, 1).repeat(2, 2), _bytes(room))
-                roots = np.sqrt(own.intensities / own.intensities.max())
-                truth = course.block(grid, frame)
-                yield Sample(replace(own, intensities=_bytes(roots)), _bytes(truth))
+            yield from _sampled(scan, grid.contains, np.eye(4), case.room, grid, rng)
+
+
+def real_samples(
+    image: Volume,
+    bones: Mapping[str, Surface],
+    menisci: Sequence[Surface],
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[Sample]:
+    """From a scan with the `bones` found in it, and the `menisci` found in better views."""
+    scan, frame = Scan(image), tibial_frame(bones["tibia"])
+    grid = Volume(np.zeros((np.ptp(BOX, axis=0) / 0.4).astype(int)), frame @ affine(0.4, BOX[0]))
+    truth, room = rasterise({1: joined(menisci)}, grid), room_between(layers_of(bones), frame)
+    for _ in range(count):
+        yield from _sampled(scan.at(_VOXEL), scan.shows, frame, room, truth, rng)
+
+
+def _sampled(
+    scan: Volume,
+    shows: Callable[[np.ndarray], np.ndarray],
+    frame: np.ndarray,
+    rooms: Sequence[Volume],
+    truth: Volume,
+    rng: np.random.Generator,
+) -> Iterator[Sample]:
+    """Both compartments, with the tibia's `frame` and the bones as far off as a fit leaves them."""
+    error = _misplaced(0.035, 0.9, rng)
+    for side, course in enumerate(COURSES):
+        room = _bytes([course.block(x, _misplaced(0.012, 0.5, rng) @ error) for x in rooms])
+        own = Sections.of(side, scan, shows, frame @ error, room)
+        roots = _bytes(np.sqrt(own.intensities.clip(min=0) / own.intensities.max()))
+        yield Sample(replace(own, intensities=roots), _bytes(course.block(truth, frame @ error)))
 
 
 def _sliced(
@@ -202,7 +230,7 @@ class _Menisci:
             return _ramp(2.5 * (width[at.side] - np.abs(at.angle - middle[at.side])))
 
         moves = rng.normal(0, 0.4) + 0.4 * at.noise(14, rng)
-        moves += somewhere(0.2, (0.6, 1.5)) * rng.uniform(0, 4)
+        moves += somewhere(0.35, (0.6, 1.8)) * rng.uniform(0, 4.5)
         self.at, self.sources = at, at.points - moves[:, None] * at.outward
         self.beyond = sample_at(at.case.rims, self.sources)
         self.distance = sample_at(at.case.distances, self.sources) - rng.normal(0.15, 0.2)
