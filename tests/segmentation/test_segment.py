@@ -13,12 +13,12 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import napari_kneeasm as ka
+from napari_kneeasm.appearance.edges import EdgeMap
 from napari_kneeasm.appearance.scan import Scan
 from napari_kneeasm.geometry.topology import face_volumes
 from napari_kneeasm.geometry.transforms import affine, apply
 from napari_kneeasm.model.cartilage import covered
 from napari_kneeasm.segmentation.contact import depths_inside
-from napari_kneeasm.segmentation.locate import EdgeMap
 from napari_kneeasm.training.simulated_samples import Knee
 from napari_kneeasm.training.simulation.sample import drawn_knee
 from napari_kneeasm.training.simulation.scanner import simulate

@@ -28,7 +28,8 @@ def bridge_gaps(array: np.ndarray, spacing: np.ndarray, low: float) -> np.ndarra
         planes, done = np.moveaxis(array, axis, 0), np.moveaxis(bridged, axis, 0)
         down, across = np.maximum(_STEP / np.delete(spacing, axis), 1).astype(int)
         few, widest = planes[:, ::down, ::across], max(int(_WIDEST / spacing[axis]), 1)
-        if not _patches(blank(few[:, ::2, ::2]), _PATCH // 2).any():
+        fewer = blank(few[:, ::2, ::2])
+        if not (fewer.any() and _patches(_in_gap(fewer, widest)[0], _PATCH // 2).any()):
             continue  # Most scans end here, for a quarter of the work.
         thin = _in_gap(blank(few), widest)[0]
         lost = _patches(thin, _PATCH)

@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and errors as one line."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -66,6 +68,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 1 if a case or an input failed, and 2 for a wrong command."""
     # Cases run side by side, so BLAS's own threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and at the end none is worth collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with messages():
             status = app(

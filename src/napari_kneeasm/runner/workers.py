@@ -4,6 +4,7 @@ A worker is a fresh interpreter on a pair of pipes. Unlike multiprocessing's, it
 caller's script, which so needs no `__main__` guard, and it is not forked from a process with a GUI.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -15,7 +16,6 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
@@ -27,8 +27,14 @@ from napari_kneeasm.errors import InputError
 T = TypeVar("T")
 
 IDLE_SECONDS = 30  # Starting a worker takes as long as two scans, so it waits for another batch.
-_ONE_THREAD = {f"{each}_NUM_THREADS": "1" for each in ("OPENBLAS", "MKL", "OMP")}
-_ONE_THREAD["PYTHON_CPU_COUNT"] = "1"  # The other cores have workers of their own.
+_ENVIRONMENT = {
+    # The other cores have workers of their own.
+    **{f"{each}_NUM_THREADS": "1" for each in ("OPENBLAS", "MKL", "OMP")},
+    "PYTHON_CPU_COUNT": "1",
+    # glibc is to give volumes back at once, and keep the room for smaller arrays.
+    "MALLOC_MMAP_THRESHOLD_": str(2**23),
+    "MALLOC_TRIM_THRESHOLD_": str(2**24),
+}
 
 _idle: list[_Worker] = []
 
@@ -49,7 +55,7 @@ class Isolated[T]:
 
 class _Worker:
     def __init__(self) -> None:
-        environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
         pipe, command = subprocess.PIPE, [sys.executable, "-P", "-m", __name__]
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment)
         self._function = b""
@@ -93,12 +99,13 @@ def _free_worker() -> _Worker:
 
 
 def _send(message: Any, pipe: IO[bytes]) -> None:
-    pipe.write(pickle.dumps(message))
+    pickle.dump(message, pipe)
     pipe.flush()
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller decides what Ctrl+C stops.
+    gc.set_threshold(100_000)  # Or imports spend a tenth of their time collecting nothing.
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Libraries print.
     requests: queue.SimpleQueue = queue.SimpleQueue()
@@ -107,15 +114,15 @@ def _serve() -> None:
     _relay(lambda: _send(replies.get(), pipe))
     logging.getLogger("napari_kneeasm").setLevel(logging.DEBUG)
     logging.getLogger().addHandler(QueueHandler(replies))
-    loaded = lru_cache(1)(pickle.loads)
-    function = b""
+    function: Any = b""
     while True:
         sent, arguments, folder = requests.get()
-        function = sent or function
+        function, sent = sent or function, None
         try:
             os.chdir(folder)
             args, kwargs = pickle.loads(arguments)
-            replies.put(cloudpickle.dumps((loaded(function)(*args, **kwargs), None)))
+            function = pickle.loads(function) if isinstance(function, bytes) else function
+            replies.put(cloudpickle.dumps((function(*args, **kwargs), None)))
         except Exception as error:
             error.add_note(traceback.format_exc())
             replies.put(cloudpickle.dumps((None, error)))

@@ -15,14 +15,22 @@ _WIDEST = 12.0  # mm of joint space.
 
 def depths_inside(points: np.ndarray, other: Surface) -> np.ndarray:
     """How far `points` lie inside `other`, by the plane at its nearest vertex; 0 outside."""
-    tree = cKDTree(other.vertices, balanced_tree=False)
-    gaps, nearest = tree.query(points, distance_upper_bound=_DEEPEST)
-    near = np.isfinite(gaps)
-    nearest, depths = nearest[near], np.zeros(len(points))
-    depths[near] = np.einsum(
-        "ni,ni->n", other.vertices[nearest] - points[near], other.normals[nearest]
-    )
+    depths, rows = np.zeros(len(points)), _in_reach(points, other.vertices)
+    theirs = _in_reach(other.vertices, points[rows])
+    tree = cKDTree(other.vertices[theirs], balanced_tree=False)
+    gaps, nearest = tree.query(points[rows], distance_upper_bound=_DEEPEST)
+    rows, nearest = rows[gaps < np.inf], theirs[nearest[gaps < np.inf]]
+    depths[rows] = np.vecdot(other.vertices[nearest] - points[rows], other.normals[nearest])
     return np.maximum(depths, 0)
+
+
+def _in_reach(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The rows of `points` in or near the box around `others`."""
+    near = np.ones(len(points), bool)
+    for own, theirs in zip(points.T, others.T, strict=True):
+        near &= own > theirs.min(initial=np.inf) - _DEEPEST
+        near &= own < theirs.max(initial=-np.inf) + _DEEPEST
+    return np.flatnonzero(near)
 
 
 def opposites(

@@ -16,12 +16,13 @@ from napari_kneeasm.io.exams import Series
 from napari_kneeasm.io.volumes import as_volume
 from napari_kneeasm.model.knee_model import KneeModel, load_model
 from napari_kneeasm.runner.causes import without_paths
-from napari_kneeasm.runner.threads import on_threads
+from napari_kneeasm.runner.threads import beside, on_threads
 from napari_kneeasm.segmentation.classic.search import clamped_search
 from napari_kneeasm.segmentation.classic.start import start_at_mean_pose
 from napari_kneeasm.segmentation.finishing import finished
 from napari_kneeasm.segmentation.fitters import search_fitters
 from napari_kneeasm.segmentation.fusion import Fused, Fusion
+from napari_kneeasm.segmentation.joint import atlas_sheet
 from napari_kneeasm.segmentation.result import Segmentation, SeriesResult
 from napari_kneeasm.segmentation.search import Search
 from napari_kneeasm.segmentation.start import Start, find_start, on_stated_side
@@ -71,10 +72,13 @@ class Segmenter:
             raise InputError(
                 "this model was trained on meshes, so it has shapes only and cannot segment"
             )
-        appearance, scan = appearance.searching(settings.search_length), self._read[0][0].scan
-        keep_size = model.training.keep_size
-        shape = search_fitters(model.shape, settings.flexibility, keep_size, model.anatomy)
-        return Search(scan, appearance, shape, settings, model.anatomy, model.mean_pose)
+        appearance, keep_size = (
+            appearance.searching(settings.search_length),
+            model.training.keep_size,
+        )
+        shape = partial(search_fitters, model.shape, settings.flexibility, keep_size, model.anatomy)
+        scan = beside(lambda: self._read[0][0].scan, shape, atlas_sheet)
+        return Search(scan, appearance, shape(), settings, model.anatomy, model.mean_pose)
 
     @on_one_thread
     def steps(self, settings: SearchSettings) -> Steps[Segmentation]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 from operator import attrgetter
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from napari_kneeasm.anatomy.structures import StructureTable
+from napari_kneeasm.appearance.edges import EdgeMap
 from napari_kneeasm.geometry.transforms import about, affine, scale_of
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.io.cases import Side
-from napari_kneeasm.segmentation.locate import EdgeMap
+from napari_kneeasm.runner.threads import on_threads
 from napari_kneeasm.segmentation.search import Search, support
 from napari_kneeasm.shape.fitter import JOINT_SD, Fit, Fitter, Freedom
 from napari_kneeasm.steps import Step, Steps
@@ -212,19 +213,21 @@ def _placed(
     search: Search, edges: EdgeMap, guesses: Sequence[_Guess], keep: int, peaks: int = 2
 ) -> list[Fit]:
     """The mean shape at the `keep` best distinct places and poses."""
-    fitter, found = search.shape.sparse, []
+    fitter = search.shape.sparse
     near = _near_joint(fitter)
     rows = near[:: max(len(near) // _LOCATING_POINTS, 1)]
     mean = fitter.start(np.eye(4))
     bent = {f: _flexed(mean, f, search.anatomy) for f in {each.flexion for each in guesses}}
-    for guess in guesses:
+
+    def places(guess: _Guess) -> list[tuple[float, Fit]]:
         own = Rotation.from_euler("zx", [guess.twist, guess.pitch], degrees=True).as_matrix()
         fit, turn = bent[guess.flexion], _AXIS_TURNS[guess.turn] @ own
         points, normals = guess.scale * fit.vertices[rows] @ turn.T, fit.normals[rows] @ turn.T
-        for value, shift in edges.places(points, normals, peaks):
-            found.append((value, replace(fit, pose=shift @ affine(guess.scale * turn))))
+        found, pose = edges.places(points, normals, peaks), affine(guess.scale * turn)
+        return [(value, replace(fit, pose=shift @ pose)) for value, shift in found]
+
     kept: list[Fit] = []
-    for _, fit in sorted(found, key=lambda each: -each[0]):
+    for _, fit in sorted(chain(*on_threads(places, guesses)), key=lambda each: -each[0]):
         if len(kept) < keep and all(_apart(fit, other, rows) > 10 for other in kept):
             kept.append(fit)
     return kept

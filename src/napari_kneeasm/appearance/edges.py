@@ -3,7 +3,7 @@
 Both are tensors (d dᵀ less its trace), so it does not matter which side of an edge is bright.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,10 +22,11 @@ _NEAR_START, _OTHER_KNEE = 15.0, 75.0  # mm
 _APART = 25.0  # mm between peaks that count as different places.
 
 
-def _tensors(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[np.ndarray]:
+def _tensors(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Iterator[np.ndarray]:
     """The five independent parts of d dᵀ less its trace, scaled so that dot products hold."""
-    xx, yy, zz = x * x, y * y, z * z
-    return [2 * x * y, 2 * x * z, 2 * y * z, xx - yy, (xx + yy - 2 * zz) * 3**-0.5]
+    yield from (2 * a * b for a, b in ((x, y), (x, z), (y, z)))
+    yield x * x - y * y
+    yield (x * x + y * y - 2 * z * z) * 3**-0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class EdgeMap:
         """The best `count` shifts of oriented `points`, each with its score."""
         axes = self.allowed.affine[:3, :3]
         offsets = np.rint(points @ np.linalg.inv(axes).T).astype(np.int64)
-        weights = np.column_stack(_tensors(*(normals @ unit(axes.T).T).T)).astype(np.float32)
+        weights = np.stack([*_tensors(*unit(axes.T) @ normals.T)], axis=1, dtype=np.float32)
         # With blank cells after each row, a plane can be walked as one long row.
         (planes, rows, columns), blank = self.allowed.shape, np.abs(offsets[:, 2]).max()
         padded = np.zeros((planes, 5, rows, columns + blank), np.float32)
