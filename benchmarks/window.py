@@ -2,7 +2,7 @@
 
 A stall is the gap between two ticks of a 5 ms timer on the GUI thread. It includes drawing, which
 under xvfb-run is done in software. Actions run once each, in order, in a new process, so that
-first imports count.
+first imports count. The exam is a real one of eight echoes, whatever the size.
 """
 
 import argparse
@@ -23,7 +23,7 @@ class Watch:
     def __init__(self):
         self.timer = QTimer(interval=5)
         self.timer.timeout.connect(self._tick)
-        self.panels, self.worst = [], 0.0
+        self.busy, self.worst = bool, 0.0
 
     def __call__(self, name, action):
         """Do `action`, wait until its panel is idle and all is drawn, and print a row."""
@@ -42,7 +42,7 @@ class Watch:
 
     def _tick(self):
         self._ticks.append((time.perf_counter(), time.process_time()))
-        self._quiet = 0 if any(each.progress.busy for each in self.panels) else self._quiet + 1
+        self._quiet = 0 if self.busy() else self._quiet + 1
         if self._quiet > 3:
             self._loop.quit()
 
@@ -54,6 +54,10 @@ def actions(options):
     dock = watch(
         "open the dock", lambda: viewer.window.add_plugin_dock_widget(PLUGIN, "All stages")[1]
     )
+    from napari_kneeasm.plugin import warming
+
+    watch.busy = warming._thread.is_alive
+    watch("warm up, while a file is chosen", bool)
     import sized_inputs
 
     given = options.data, options.work, options.size
@@ -63,13 +67,14 @@ def actions(options):
     QFileDialog.getExistingDirectory = lambda *_: tempfile.mkdtemp(dir=options.work)
 
     def unfold(title):
-        watch.panels = [watch(f"open {title}", lambda: dock.open(title))]
-        return watch.panels[0]
+        panel = watch(f"open {title}", lambda: dock.open(title))
+        watch.busy = lambda: panel.progress.busy
+        return panel
 
     def press(name, button):
         assert button.enabled, button.tooltip
         watch(name, button.native.click)
-        message = watch.panels[0].message
+        message = next(x for x in dock.panels.values() if x.visible).message
         if "color" in message.native.styleSheet() and message.value:
             row(f"  it warns: {message.value.splitlines()[0]}", "", "", "")
 
@@ -87,6 +92,15 @@ def actions(options):
     press("segment", panel.start)
     press("segment again", panel.start)
     watch("next slice", lambda: viewer.dims.set_current_step(0, viewer.dims.current_step[0] + 1))
+    knee = panel.knee
+    watch("click a region", lambda: knee.table.select(1))
+    watch("show it in 3D", panel.scene.inset.click)
+    watch("list the joint's measures", lambda: knee.tabs.bar.setCurrentIndex(2))
+    watch("click one", lambda: knee.table.select(2))
+    watch("colour by confidence", lambda: setattr(knee.colouring.box, "value", "confidence"))
+    watch("back to slices", panel.scene.inset.click)
+    press("thickness on slices", knee.volume)
+    press("save the tables", knee.save)
     press("save the results", panel.save)
     labels = opened("labels", labels_path)
     panel = unfold("Evaluate")
@@ -104,6 +118,15 @@ def actions(options):
     watch("next iteration", lambda: viewer.dims.set_current_step(0, 1))
     press("close the playback", panel.finish)
     keep()
+    opened("an exam", options.data / "exams" / "multi-echo")
+    press("segment the exam", unfold("Segment").start)
+    panel = unfold("Relaxation times")
+    panel.path.value = str(options.data / "exams" / "multi-echo")
+    press("map its T2", panel.start)
+    keep()
+    viewer.open([scan_path, labels_path], plugin=PLUGIN)
+    press("report on one case", unfold("Tables and report").page)
+    keep()
     opened("a mesh", mesh_path)
     press("complete it", unfold("Complete a bone").start)
     keep()
@@ -120,6 +143,9 @@ def actions(options):
     panel = unfold("Review")
     panel.results.value, panel.scans.value = str(results), str(scans)
     press(f"review {sized_inputs.RESULTS[options.size]:,} results", panel.start)
+    layer = panel.editor.layer
+    beside = np.array([layer.data_to_world(np.argwhere(layer.data == 3)[0])] * 2) - 1
+    watch("correct a bone", lambda: panel.editor.drag(beside, "bone", panel.form.settings()))
     press("accept, and next", panel.accept)
     viewer.close()
     return watch.worst

@@ -1,5 +1,6 @@
 """Fixtures for driving the plugin in a real viewer; without one, its tests are left out."""
 
+import gc
 import os
 
 import pytest
@@ -15,8 +16,19 @@ def pytest_ignore_collect(collection_path, config):
     return collection_path.name != "test_coordinates.py" or None
 
 
+@pytest.fixture(scope="session")
+def frozen_imports():
+    """napari collects garbage at each layer's removal, which takes long among so many modules."""
+    import napari.qt  # noqa: F401
+
+    from napari_kneeasm.plugin.menu import Dock  # noqa: F401
+
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
-def viewer(qtbot):
+def viewer(qtbot, frozen_imports):
     import napari
 
     viewer = napari.Viewer(show=False)

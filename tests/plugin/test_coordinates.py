@@ -80,7 +80,7 @@ def test_trimming_ends_a_surface_on_the_outer_voxels():
     surface = Surface(volume.to_world(indices), [[0, 1, 2], [2, 3, 4]], {"n": np.arange(5)})
     shown = frame.layer_surface(surface, trim=True)
     back = apply(np.linalg.inv(frame.to_viewer), shown.vertices * frame.mesh_unit)
-    assert np.allclose(volume.to_index(back), [[1, 1, 1], [1, 2, 1], [3, 1, 2]])
+    assert np.allclose(volume.to_index(back), [[1, 1, 1], [1, 2, 1], [3, 1.375, 1.25]])
     assert shown.values["n"].tolist() == [0, 1, 2]
 
 

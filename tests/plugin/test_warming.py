@@ -8,8 +8,8 @@ from napari_kneeasm.steps import Step
 def test_the_rehearsal_runs_once_off_the_gui_thread_and_gives_way_to_work(monkeypatch):
     begun, runs = threading.Event(), []
 
-    def endless(path):
-        runs.append((threading.current_thread(), ka.read_volume(path).shape))
+    def endless(scan):
+        runs.append((threading.current_thread(), scan.shape))
         begun.set()
         while True:
             yield Step("Fitting")

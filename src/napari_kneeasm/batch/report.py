@@ -147,7 +147,7 @@ def _overview(
     return {
         "case": case,
         "confidence": number(result.get("confidence", "")),
-        "decision": decision,
+        "decision": decision.replace("undecided", ""),
         **{f"{name}_mm": thickness(row) for name, row in main.items()},
         "flags": ". ".join([*flags, *filter(None, [failure])]),
         "flagged": bool(flags or failure),
@@ -194,7 +194,7 @@ def _means(rows: Rows, left_out: Mapping[str, str], unlike: str) -> Iterator[Htm
 def _joint(records: Mapping[str, Any], left_out: Mapping[str, str]) -> Iterator[Html]:
     used = {case: x["tables"][JOINT_TABLE] for case, x in records.items() if case not in left_out}
     if rows := [{**row, "case": case} for case, own in used.items() for row in own]:
-        yield _aside("Means over the same cases. Each case's points and lines are drawn below.")
+        yield _aside("Means over the same cases. Each case below shows where they were read.")
         yield joint_means(rows, region_state)
 
 
@@ -240,7 +240,8 @@ def _statistics(folder: Path) -> Iterator[Html]:
     yield picture(folder / "statistics.png", "shape scores and model quality")
     if (folder / TESTS).exists():
         tests = pd.read_csv(folder / TESTS, dtype={"blank": str}).to_dict("records")
-        yield table(tests)
+        yield table(tests, [name for name in tests[0] if name != "number"])
+        yield _aside("The mean shapes have holes where too few scans show the surface.")
         for row in tests:
             yield picture(folder / f"statistics-test-{row['number']}.png", row["test"])
 
@@ -267,10 +268,10 @@ def _cases(
             if (name := f"thickness-{case}.png") in files:
                 pictures.append(picture(folder / name, "flattened thickness"))
             yield tag("div", *pictures, class_="beside")
-            if (name := f"joint-{case}.png") in files:
-                yield picture(folder / name, "the points and lines of each joint measure")
+            lines = [folder / name for name in files if name == f"joint-{case}.png"]
+            drawn = (picture(each, "the points and lines of each measure") for each in lines)
             yield folded("Cartilage by region", case_regions(regions[case]))
-            yield folded("Joint measures", case_joint(joint))
+            yield folded("Joint measures", *drawn, case_joint(joint))
 
 
 def _provenance(folders: Sequence[Path], results: Mapping[str, Any]) -> Iterator[Html]:

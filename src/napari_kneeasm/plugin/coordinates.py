@@ -8,12 +8,13 @@ Its array is reordered, it gets a scale and a shift, and a `Frame` remembers the
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_kneeasm.geometry.contours import above_zero
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.transforms import affine, apply, mirrors, unit
 from napari_kneeasm.geometry.volume import Volume
@@ -125,10 +126,11 @@ class Frame:
         if not trim:
             return shown
         low, high = self.bounds / self.mesh_unit
-        corners = shown.vertices[shown.faces]
-        outside = ((corners < low).all(axis=1) | (corners > high).all(axis=1)).any(axis=1)
-        outside[0] &= not outside.all()  # napari cannot show a surface without faces.
-        return shown.with_vertices(shown.vertices.clip(low, high)).with_faces(~outside)
+        for axis, (side, edge) in product(range(3), ((1, low), (-1, high))):
+            depths = side * (shown.vertices[:, axis] - edge[axis])
+            if depths.min() < 0 < depths.max():  # napari cannot show a surface without faces.
+                shown = above_zero(shown, depths)
+        return shown.with_vertices(shown.vertices.clip(low, high))
 
     def to_lps(self, layer: Any) -> np.ndarray:
         """The 4 × 4 transform from the data of any 3D layer in this frame to LPS mm."""

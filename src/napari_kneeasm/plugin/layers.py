@@ -12,7 +12,7 @@ from napari.layers import Surface as SurfaceLayer
 from napari.utils.colormaps import Colormap, CyclicLabelColormap, ensure_colormap, label_colormap
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_kneeasm.anatomy.structures import KNEE, structures_of
+from napari_kneeasm.anatomy.structures import KNEE, MENISCI, structures_of
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.transforms import apply
@@ -101,7 +101,8 @@ def surface_parts(
             own = {SURFACES: {name: surfaces[name] for name in names}, LOOKS: (solid, outlined)}
             options = frame.mesh_placement() | scaled(used or Scale("", (0, 1), "gray"))
             options["metadata"] = own | {FRAME: frame, SCALE: used, PLACE: None}
-            options |= {"name": f"{prefix} {part}".strip(), "shading": "smooth"}
+            title = "menisci" if set(names) <= set(MENISCI) else part
+            options |= {"name": f"{prefix} {title}".strip(), "shading": "smooth"}
             colormap = ensure_colormap(options["colormap"]).map
             options["vertex_colors"] = colours_of(
                 solid.values, colormap, options["contrast_limits"]

@@ -1,6 +1,6 @@
-"""Where the mouse points on a surface in 3D."""
+"""What the mouse does: whether it clicks or drags, and where it points on a surface in 3D."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,15 @@ from napari_kneeasm.geometry.transforms import apply
 from napari_kneeasm.plugin.coordinates import placement
 
 _BEHIND_THE_EYE = 1e4
+
+
+def clicked(event: Any) -> Generator[None, None, bool]:
+    """In a mouse callback, wait for the release. A hand that slips a little has still clicked."""
+    pressed = np.array(event.pos)
+    yield
+    while event.type == "mouse_move":
+        yield
+    return bool(np.linalg.norm(event.pos - pressed) < 4)
 
 
 def surface_hit(event: Any, layers: Iterable[SurfaceLayer]) -> np.ndarray | None:

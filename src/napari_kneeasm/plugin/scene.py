@@ -23,6 +23,7 @@ from napari_kneeasm.plugin.layers import (
     LayerData,
     has_frame,
     is_surface,
+    is_volume,
     mesh_layer,
     points_layer,
     points_of,
@@ -104,10 +105,12 @@ class Scene:
         A layer that the user has painted or edited since is kept, as "<name> (edited)".
         """
         self.end_preview()
+        selected = [*self.viewer.layers.selection]
         shown = self._show(result, parts)
         self.focus(shown.values())
         if result == KNEE:
             self._raise(shown.values())
+            self.viewer.layers.selection = [x for x in selected if x in self.viewer.layers]
         return shown
 
     def _raise(self, shown: Iterable[Layer]) -> None:
@@ -228,9 +231,14 @@ class Scene:
             # Labels without a scan of their own may be the open scan's, on another grid.
             self.focus(x for x in knees if isinstance(x, Image) and knees[x] == knees[layer])
         if isinstance(layer, Image) and has_frame(layer):
+            if layer.source.path:
+                self.viewer.dims.ndisplay = 2
             self.look(layer.metadata[FRAME])
             self.fit_to_view([layer])
         if is_surface(layer):
+            if layer.source.path and not any(map(is_volume, self.viewer.layers)):
+                self.viewer.dims.ndisplay = 3  # A lone outline tells little.
+                self.look(NO_SCAN, "coronal")
             self._suit_display()
         self.changed.emit()
 

@@ -45,6 +45,14 @@ class Viewpoint:
         ahead, up = np.array([np.cross(view[1], view[0]), view[1]]) @ frame.to_viewer[axes, :3].T
         viewer.scene.camera.set_view_direction(tuple(ahead), tuple(up))
 
+    def close_in(self, viewer: ViewerModel, points: np.ndarray, least_span: float) -> None:
+        """Fill the canvas with (N, 3) points in the viewer, or with `least_span` mm around them."""
+        axes = [axis - viewer.dims.ndim + 3 for axis in viewer.dims.displayed]
+        low, high = points[:, axes].min(axis=0), points[:, axes].max(axis=0)
+        span = max(1.5 * (high - low).max(), least_span)
+        viewer.scene.camera.center = tuple((low + high) / 2)
+        viewer.scene.camera.zoom = min(viewer.canvas.size) / span
+
     def _turn_camera(self, viewer: ViewerModel) -> None:
         order, orientation = _arrangement(viewer)
         signs = np.where(np.equal(orientation, _PLAIN[1]), 1, -1)

@@ -6,7 +6,10 @@ import threading
 from contextlib import closing
 from importlib.resources import files
 
+import numpy as np
+
 import napari_kneeasm as ka
+from napari_kneeasm.geometry.slices import between_slices
 from napari_kneeasm.steps import Steps
 
 _stopped = threading.Event()
@@ -28,8 +31,12 @@ def stop_warming() -> None:
 
 def _rehearse() -> None:
     def steps() -> Steps[None]:
-        result = yield from ka.segment.steps(str(files(ka) / "sample_data" / "image-001.mhd"))
-        yield from ka.measure.steps(result)
+        from napari_kneeasm.plugin.widgets.knee import findings  # The widgets import this module.
+
+        scan = ka.read_volume(str(files(ka) / "sample_data" / "image-001.mhd"))
+        result = yield from ka.segment.steps(scan)
+        yield from findings(result)
+        between_slices(result.labels.array[::8] > 0, np.ones(3), np.zeros(1))  # For thick slices.
 
     try:
         with closing(steps()) as rehearsal:

@@ -16,7 +16,7 @@ from napari_kneeasm.measurement.joint import SYMBOLS
 from napari_kneeasm.measurement.measurement import Measurement
 from napari_kneeasm.model.atlas import MAIN_REGIONS, atlas
 from napari_kneeasm.model.cartilage import covered, with_cartilage
-from napari_kneeasm.report.words import plain, supported
+from napari_kneeasm.report.words import plain, supported, with_unit
 from napari_kneeasm.settings.surface import SurfaceSettings
 
 # For each status, a word for the table and the reason in full.
@@ -153,8 +153,7 @@ def _region(row: Mapping[Any, Any]) -> dict[str, str]:
 
 def _joint(row: Mapping[Any, Any]) -> dict[str, str]:
     places = {"ratio": 2, "mm": 1, "sd": 1}.get(row["unit"], 0)
-    value = supported(row["value"], row["uncertainty"], places)
-    text = f"{value} {SYMBOLS[row['unit']]}".replace(" °", "°").strip() if value else ""
+    text = with_unit(supported(row["value"], row["uncertainty"], places), SYMBOLS[row["unit"]])
     about = _about(row["measure"], row["status"], row["notes"])
     return about | {"measure": plain(row["measure"]), "value": _flagged(text, row["status"])}
 

@@ -11,7 +11,7 @@ from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.measurement.joint import GAUGES, SYMBOLS
 from napari_kneeasm.measurement.measurement import Measurement
 from napari_kneeasm.measurement.reading import Reading
-from napari_kneeasm.report.words import plain, supported
+from napari_kneeasm.report.words import plain, supported, with_unit
 
 _SIDE, _GAP, _TITLE = 200, 12, 48  # Pixels.
 _FEW = 6  # Lines; more are an outline, whose points mean nothing.
@@ -35,18 +35,13 @@ def joint_picture(result: Measurement, *, columns: int = 6) -> Figure:
         axes.add_collection(LineCollection(list(lines + corner), colors="black", linewidths=1.1))
         if len(lines) <= _FEW:
             axes.plot(*(lines + corner).reshape(-1, 2).T, "o", color="#c1121f", markersize=3)
-        title = f"{plain(name)}\n{reading_text(name, reading.value, reading.uncertainty)}"
+        text = with_unit(supported(reading.value, reading.uncertainty), SYMBOLS[GAUGES[name].unit])
+        title = f"{plain(name)}\n{text}"
         axes.text(x + _SIDE / 2, y - 6, title, size=9, ha="center")
     axes.imshow((255 * sheet).astype(np.uint8), interpolation="none")
     axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     return figure
-
-
-def reading_text(name: str, value: float, uncertainty: float) -> str:
-    """With its unit, and the digits that the uncertainty supports."""
-    text = supported(value, uncertainty)
-    return text and f"{text} {SYMBOLS[GAUGES[name].unit]}".replace(" °", "°").strip()
 
 
 def _panel(reading: Reading, labels: Volume) -> tuple[np.ndarray, np.ndarray]:

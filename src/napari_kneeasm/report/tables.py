@@ -17,12 +17,12 @@ type Row = Mapping[str, Any]
 # By column, its heading and its decimals where no uncertainty decides them.
 _CARTILAGE = {
     "mean_thickness_mm": ("thickness_mm", 2),
-    "volume_mm3": ("volume_mm3", 0),
+    "volume_mm3": ("volume_mm3", -1),
     "denuded_percent": ("denuded_percent", 0),
-    "covered_area_mm2": ("covered_area_mm2", 0),
+    "covered_area_mm2": ("covered_area_mm2", -1),
     "covered_thickness_mm": ("covered_thickness_mm", 2),
 }
-_DECIMALS = {"ratio": 2, "mm3": 0, "percent": 0}
+_DECIMALS = {"ratio": 2, "mm3": -1, "percent": 0}
 
 
 def thickness(row: Row) -> Figures:
@@ -82,7 +82,7 @@ def _grouped(rows: Sequence[Row], key: str, state: Callable[[Row], str]) -> Iter
 
 def _summary(own: pd.DataFrame, columns: Mapping[str, tuple[str, int]]) -> dict[str, Any]:
     used, others = own[own["reason"] == ""], own[own["reason"] != ""]
-    line: dict[str, Any] = {"knees": len(used)}
+    line: dict[str, Any] = {"cases": len(used)}
     for name, (title, places) in columns.items():
         values = used[name].astype(float)
         mean, sd = (supported(x, places=places) for x in (values.mean(), values.std()))

@@ -20,7 +20,7 @@ def plain(name: str) -> str:
     *words, last = name.split("_")
     text = " ".join([*words, f"({_UNITS[last]})" if words and last in _UNITS else last])
     text = re.sub(rf"\b({'|'.join(_SPELLINGS)})\b", lambda found: _SPELLINGS[found[0]], text)
-    return text[:1].upper() + text[1:]
+    return text if text == "p" else text[:1].upper() + text[1:]
 
 
 def supported(value: float, uncertainty: float = math.nan, places: int = 1) -> str:
@@ -30,7 +30,12 @@ def supported(value: float, uncertainty: float = math.nan, places: int = 1) -> s
     """
     if not math.isfinite(value):
         return ""
-    if not 0 < uncertainty < math.inf:
-        return f"{value:z,.{places}f}"
-    places = -math.floor(math.log10(uncertainty / 1.95))
-    return " ± ".join(f"{round(x, places):z,.{max(places, 0)}f}" for x in (value, uncertainty))
+    numbers = [value]
+    if 0 < uncertainty < math.inf:
+        numbers, places = [value, uncertainty], -math.floor(math.log10(uncertainty / 1.95))
+    return " ± ".join(f"{round(x, places):z,.{max(places, 0)}f}" for x in numbers)
+
+
+def with_unit(text: str, symbol: str) -> str:
+    """Degrees and percent follow their number without a space."""
+    return text and f"{text}{' ' * (symbol not in '°%')}{symbol}"

@@ -208,6 +208,7 @@ class ShapeStudy:
             "subjects": tested.subjects,
             "blank": ", ".join(x.id for k, x in enumerate(self.cases) if k not in nuisance.index),
             "design": "within subjects" if tested.within_subjects else "between subjects",
+            "allowing_for": ", ".join(map(str, nuisance.columns)),
         }
         values = {"effect_mm": tested.slope, "statistic": tested.statistic, "p": p}
         axis = self._axis(variable) if variable.dtype == bool else None

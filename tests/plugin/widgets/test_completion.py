@@ -32,7 +32,7 @@ def femur():
 def test_the_fit_follows_clicks_on_a_surface(viewer, widget, press, choose, qtbot, femur, tmp_path):
     ka.write_mesh(femur, tmp_path / "given.ply")
     viewer.open(tmp_path / "given.ply", plugin="napari-kneeasm")
-    viewer.dims.ndisplay = 3
+    assert viewer.dims.ndisplay == 3
     panel = widget("Complete a bone")
     panel.bone.value = "femur"
     press(panel, panel.click)

@@ -105,6 +105,7 @@ def test_one_button_segments_the_open_scan(
     marked = (outlines.data[:, 0] * outlines.scale)[(outlines.edge_color == 1).all(axis=1)]
     near = np.array([truth.data_to_world(each) for each in np.argwhere(truth.data == 4)])
     assert len(marked) > 5 and cKDTree(near).query(marked)[0].max() < 3
+    assert cKDTree(marked[:, 1:]).query(viewer.scene.camera.center[1:])[0] < 10
     panel.scene.inset.click()
     assert viewer.dims.ndisplay == 3 and list(structures_in(bones, ())) == ["tibia"]
     assert viewer.scene.camera.view_direction[1] > 0.8  # From above.
@@ -117,6 +118,12 @@ def test_one_button_segments_the_open_scan(
     viewer.dims.set_current_step(0, 0)  # No surface has a face on this slice.
     knee.colouring.draw()
     assert len(structures_in(bones, ())) == 3 and not viewer.canvas.overlays.text.visible
+
+    knee.tabs.bar.setCurrentIndex(list(knee.found.tables).index("Joint"))
+    knee.table.select([each["_name"] for each in knee.table.rows].index("sulcus_angle"))
+    assert viewer.dims.order[0] == 1  # Axial.
+    knee.whole.native.click()
+    assert viewer.dims.order[0] == 0
 
     knee.volume.native.click()
     assert 1 < np.nanmedian(viewer.layers["thickness"].data) < 4 and panel.result

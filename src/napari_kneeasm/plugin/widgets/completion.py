@@ -28,19 +28,14 @@ from napari_kneeasm.plugin.layers import (
     surface_of,
     volume_of,
 )
-from napari_kneeasm.plugin.picking import surface_hit
+from napari_kneeasm.plugin.picking import clicked, surface_hit
 from napari_kneeasm.plugin.widgets.choosers import LayerChooser, ModelChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
-from napari_kneeasm.plugin.widgets.parts import (
-    Choices,
-    combo,
-    fields,
-    row,
-    text_field,
-)
+from napari_kneeasm.plugin.widgets.parts import Choices, combo, fields, row, text_field
 from napari_kneeasm.plugin.widgets.saving import save_in_folder
 from napari_kneeasm.report.looks import SCALES
+from napari_kneeasm.report.words import plain
 
 _RESULT = "kneeasm_completion"  # Marks a result's metadata, so that it is never an input.
 
@@ -60,7 +55,7 @@ class CompletionPanel(Panel):
         self.known = text_field("known", tooltip, "length=452 sex=female")
         self.follow = CheckBox(text="follow the clicks", value=True)
         self.whole = CheckBox(text="show beyond the scan")
-        self.form = SettingsForm(self, ka.CompletionSettings(), common=["fitter"])
+        self.form = SettingsForm(self, ka.CompletionSettings(), common=())
         self.start = self.action("Complete", self._complete, missing=self._missing)
         self.click = self.action(
             "Click points", self._start_clicking, "On slices of a scan, or on a surface in 3D."
@@ -77,7 +72,7 @@ class CompletionPanel(Panel):
         self._on_source()
         inputs = fields(self.source, self.model, self.bone, self.zone, self.known)
         self.form.folded.extend([self.follow, self.whole])
-        return [inputs, row(self.click, self.start), self.status, self.form, self.save]
+        return [inputs, self.form, row(self.click, self.start), self.status, self.save]
 
     def _bones(self) -> Choices:
         return [("automatic", ""), *self.model.model().shape.bones]
@@ -108,11 +103,7 @@ class CompletionPanel(Panel):
             self._followed.mode = "add" if self.scene.viewer.dims.ndisplay == 2 else "pan_zoom"
 
     def _on_mouse(self, layer: Points, event: Any) -> Iterator[None]:
-        pressed = np.array(event.pos)
-        yield
-        while event.type == "mouse_move":
-            yield
-        if layer.mode == "pan_zoom" and np.abs(np.array(event.pos) - pressed).max() < 4:
+        if (yield from clicked(event)) and layer.mode == "pan_zoom":
             shown = [x for x in self.layers if isinstance(x, SurfaceLayer) and x.visible]
             hit = surface_hit(event, filter(_is_input, shown))
             if hit is not None:
@@ -176,14 +167,15 @@ class CompletionPanel(Panel):
         options["metadata"] |= {_RESULT: True, SCALE: SCALES["uncertainty"]}
         options |= scaled(SCALES["uncertainty"])
         data = *data, options["features"]["uncertainty"]
-        self.scene.show(_key(source), {"bone": (data, options, kind)})
-        if source in self.layers and isinstance(source, Points):
+        shown = self.scene.show(_key(source), {"bone": (data, options, kind)})
+        if isinstance(source, SurfaceLayer):
+            source.visible = False  # The result lies on it, and the two would flicker.
+            if frame is NO_SCAN:
+                self.scene.fill_canvas(shown)
+        elif source in self.layers and isinstance(source, Points):
             self.layers.selection.active = source
-        sizes = ", ".join(f"{name} {value:.0f}" for name, value in result.measurements.items())
-        lines = [
-            f"{result.structure}: {sizes}",
-            f"Mean uncertainty: {result.uncertainty.mean():.1f} mm.",
-        ]
+        lines = [f"{plain(name)}: {value:.0f}" for name, value in result.measurements.items()]
+        lines += [f"Mean uncertainty (mm): {result.uncertainty.mean():.1f}"]
         (self.warn if result.notes else self.say)("\n".join([*lines, *result.notes]))
 
     def _save(self) -> None:

@@ -61,19 +61,24 @@ class CorrespondencePanel(Panel):
         self.cohort = CohortChooser(self.scene)
         self.template = TemplateChooser(self.scene, "template")
         self.template.tooltip = "Or any open Surface layer, whose vertex order the results keep."
-        self.form = SettingsForm(
-            self, ka.CorrespondenceSettings(), common=["method", "template_edge"]
-        )
+        self.form = SettingsForm(self, ka.CorrespondenceSettings(), common=["method"])
         self.compact = CheckBox(
             text="compact", tooltip="Fewer modes, but vertices follow anatomy less well."
         )
+        self.form.folded.append(self.compact)
         self.start = self.action("Warp the template", self._start, missing=self.cohort.missing)
         self.table = ResultTable(lambda row: self.attempt(partial(self._read_case, row["case"])))
         self.colouring = ColourChooser(self)
         self.save = self.action("Save meshes and table…", self._save)
         self._outcome = hidden(self.table, self.colouring, self.save)
-        inputs = [self.cohort, fields(self.template), self.compact, self.form]
-        return [*inputs, self.start, self.status, self._outcome]
+        return [
+            self.cohort,
+            fields(self.template),
+            self.form,
+            self.start,
+            self.status,
+            self._outcome,
+        ]
 
     def _start(self) -> None:
         settings = self.form.settings()
@@ -93,7 +98,7 @@ class CorrespondencePanel(Panel):
             self.report, text, result.failures, flagged and f"Flagged: {flagged}."
         )
         self._summary()
-        self.table.fill(table)
+        self.table.fill(table.drop(columns="mirrored"))
         self._outcome.visible = bool(result.cases)
         if result.cases:
             self.table.select(0)

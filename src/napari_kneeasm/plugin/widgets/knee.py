@@ -26,6 +26,8 @@ from napari_kneeasm.report.looks import Surfaces, group_of, hiding, merged, port
 from napari_kneeasm.review.painting import nearest_voxels
 from napari_kneeasm.steps import Steps
 
+_CLOSEST = 110  # mm across the canvas: a place is still seen within the whole joint.
+
 
 class Findings(NamedTuple):
     measurement: ka.Measurement
@@ -44,7 +46,7 @@ class KneeView(Box):
         self._panel, self.scene = panel, panel.scene
         self.found: Findings | None = None
         self.place: Place | None = None
-        self.colouring, self.plot, self.about = ColourChooser(panel), Plot(215), Text()
+        self.colouring, self.plot, self.about = ColourChooser(panel), Plot(190), Text()
         self.tabs = Tabs(self._tabulate)
         self.table = ResultTable(lambda _: panel.attempt(self._point_out))
         self.whole = panel.side_button("Whole knee", self._tabulate, "Clear the mark.")
@@ -107,7 +109,7 @@ class KneeView(Box):
     def _point_out(self) -> None:
         line, dims, frame = self.table.chosen(), self.scene.viewer.dims, self._frame
         place = place_of(line["_name"], self.found.measurement) if line and self.found else None
-        self.place = place
+        self.place, before = place, self.place
         self.about.say(line["_about"] if line else "")
         surfaces, hidden = self.colouring.surfaces, set[str]()
         if place and dims.ndisplay == 3:
@@ -120,6 +122,9 @@ class KneeView(Box):
             axis = dims.order[-3] - dims.ndim
             centre = apply(frame.to_viewer, place.centre)[axis]
             dims.set_point(axis, frame.nearest_slice(axis, centre))
+            self._close_in(place.lines)
+        elif before and dims.ndisplay == 2:
+            self.scene.look(frame)
             self.scene.viewer.fit_to_view()
         self._face()
 
@@ -127,11 +132,18 @@ class KneeView(Box):
         if (viewer := self.scene.viewer).dims.ndisplay == 3:
             view = self.place.view if self.place else self._front()
             self.scene.viewpoint.face(viewer, self._frame, view)
-            shown = {k: x for k, x in self.scene.layers(KNEE).items() if x.visible}
-            if "cartilage" in shown and (self.place is None or self.place.patch):
-                self.scene.fit_to_view([shown["cartilage"]], 0.25)  # Shafts may run off the canvas.
+            place, surfaces = self.place, self.colouring.surfaces
+            plates = [x for x in surfaces if "cartilage" in x]
+            if place and not place.patch:
+                self._close_in(place.lines)
+            elif plates := [x for x in plates if not place or group_of(x) == place.bone]:
+                self._close_in(np.vstack([surfaces[x].vertices for x in plates]))
             else:
-                self.scene.fill_canvas(shown)
+                self.scene.fill_canvas(self.scene.layers(KNEE))
+
+    def _close_in(self, points: np.ndarray) -> None:
+        points = apply(self._frame.to_viewer, points.reshape(-1, 3))
+        self.scene.viewpoint.close_in(self.scene.viewer, points, _CLOSEST)
 
     def _show_volume(self) -> None:
         assert self.found

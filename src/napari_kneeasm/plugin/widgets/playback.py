@@ -20,6 +20,7 @@ from napari_kneeasm.plugin.layers import (
     surface_layer,
     surface_parts,
 )
+from napari_kneeasm.plugin.picking import clicked
 from napari_kneeasm.plugin.widgets.choosers import ModelChooser, OptionalLabels, VolumeChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
@@ -124,8 +125,7 @@ class PlaybackPanel(Panel):
 
     def _on_mouse(self, _: Any, event: Any) -> Iterator[None]:
         position, direction = event.position, event.view_direction
-        yield
-        if event.type != "mouse_move":  # A drag pans or turns the view.
+        if (yield from clicked(event)):  # A drag pans or turns the view.
             self.attempt(lambda: self._pick(position, direction))
 
     def _pick(self, position: Any, direction: Any) -> None:

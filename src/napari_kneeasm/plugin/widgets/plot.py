@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.spines import Spine
 from matplotlib.text import Text
 from napari.settings import get_settings
 from napari.utils.theme import get_theme
@@ -34,9 +36,11 @@ class Plot(Box):
             item.widget().deleteLater()
         if themed:
             theme = get_theme(get_settings().appearance.theme)
-            figure.set_facecolor(theme.background.as_hex())
-            for text in figure.findobj(Text):
-                text.set_color(theme.text.as_hex())
+            paper, ink = theme.background.as_hex(), theme.text.as_hex()
+            for each in figure, *figure.axes, *(x.get_frame() for x in figure.findobj(Legend)):
+                each.set_facecolor(paper)
+            for each in figure.findobj(lambda x: isinstance(x, Text | Spine)):
+                each.set_color(ink)
         figure.set_dpi(72)
         self.figure, canvas = figure, FigureCanvasQTAgg(figure)
         canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -38,11 +38,8 @@ class RelaxPanel(Panel):
         self.model = ModelChooser(self)
         self.form = SettingsForm(self, RelaxationSettings(), common=())
         self.start = self.action("Map the times", self._start, missing=self._missing)
-        self.tabs, self.plot, self.about = (
-            Tabs(partial(self.attempt, self._show)),
-            Plot(215),
-            Text(),
-        )
+        self.tabs = Tabs(partial(self.attempt, self._show))
+        self.plot, self.about = Plot(190), Text()
         self.table = ResultTable(lambda line: self.about.say(line["_about"]))
         self.save = self.action("Save table and maps…", self._save)
         self._outcome = hidden(self.tabs, self.table, self.about, self.save, self.plot)

@@ -16,11 +16,13 @@ from napari_kneeasm.io.regridding import on_grid
 from napari_kneeasm.model.knee_model import KneeModel
 from napari_kneeasm.plugin.editing import Editor
 from napari_kneeasm.plugin.layers import FRAME, LayerData, image_layer, labels_layer, volume_of
+from napari_kneeasm.plugin.picking import clicked
 from napari_kneeasm.plugin.scene import KNEE
 from napari_kneeasm.plugin.waiting import off_thread
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import (
+    MAIN_BUTTON,
     Text,
     combo,
     fields,
@@ -65,12 +67,13 @@ class ReviewPanel(Panel):
         self.tool = combo(lambda: _TOOLS, label="a click")
         self.tool.tooltip = "A plain drag pans. With Shift, it drags the boundary."
         self.tool.changed.connect(self._take_tool)
-        self.form = SettingsForm(self, CorrectionSettings())
+        self.form = SettingsForm(self, CorrectionSettings(), common=())
         self._keys: dict[str, Callable[[], object]] = {
             key: partial(setattr, self.tool, "value", tool)
             for key, tool in (("B", "bone"), ("C", "cartilage"), ("P", "paint"))
         }
         self.accept = self._keyed("Accept", "A", partial(self._decide, "accepted"))
+        self.accept.native.setStyleSheet(MAIN_BUTTON)
         self.reject = self._keyed("Reject", "R", partial(self._decide, "rejected"))
         self.undo = self._keyed("Undo", "U", self._undo)
         self.previous = self._keyed("Previous", "K", partial(self._step, -1))
@@ -84,9 +87,9 @@ class ReviewPanel(Panel):
             row(self.accept, self.reject, self.undo),
             row(self.previous, self.next, self.reset),
             fields(self.tool),
+            self.form,
             self.table,
             self.train,
-            self.form,
         )
         self.progress.ended.connect(self._complete_meshes)
         folders = fields(path_field(self.results), path_field(self.scans))
@@ -110,6 +113,7 @@ class ReviewPanel(Panel):
         self.review, self.case, self._decided, self._ahead = review, "", [], {}
         self.scene.handover.cohort = (str(review.folder), "")
         self._outcome.show()
+        self.start.native.setStyleSheet("")  # Accept stands out from now on.
         self._go_to([*review.waiting(), *review.results][0])
 
     def _go_to(self, case: str) -> None:
@@ -182,8 +186,8 @@ class ReviewPanel(Panel):
         self.table.fill(table.replace({"decision": {"undecided": ""}}))
         self.table.select(list(self.review.results).index(self.case))
         self.table.view.blockSignals(False)
-        title = f"{self.case}: {result['status']}, {self.review.decision(self.case)}"
-        lines = [f"{title}. {done} of {len(table)} done.", result.get("notes", "")]
+        title = f"Case {self.case} is {self.review.decision(self.case)}. Status: {result['status']}"
+        lines = [f"{title}. {done} of {len(table)} decided.", result.get("notes", "")]
         self.verdict.say("\n".join(lines).strip(), warning=result["status"] != "ok")
 
     def _neighbour(self, step: int) -> str:
@@ -245,13 +249,11 @@ class ReviewPanel(Panel):
         wanted = self.tool.value in ("bone", "cartilage") and layer.mode == "pan_zoom"
         if not (wanted and event.button == 1 and dims.ndisplay == 2):
             return
-        dragging, pixel = "Shift" in event.modifiers, np.array(event.pos)
+        dragging = "Shift" in event.modifiers
         layer.mouse_pan = not dragging
-        yield
-        while event.type == "mouse_move":
-            yield
+        still = yield from clicked(event)
         layer.mouse_pan = True
-        if self.editor and (dragging or np.linalg.norm(event.pos - pixel) < 4):
+        if self.editor and (dragging or still):
             ends, axis = np.array([start, event.position])[:, -3:], dims.order[-3] - (dims.ndim - 3)
             ends[:, axis] = self.editor.layer.metadata[FRAME].nearest_slice(axis, ends[0, axis])
             self.attempt(partial(self.editor.drag, ends, self.tool.value, self.form.settings()))

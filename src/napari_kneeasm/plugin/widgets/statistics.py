@@ -27,6 +27,7 @@ from napari_kneeasm.settings.study import StatisticsSettings
 from napari_kneeasm.statistics.plots import draw_scores
 from napari_kneeasm.statistics.study import Effect, ShapeStudy, shape_statistics
 
+_AREA = "significant_area_percent"
 _CLICK = 12  # Pixels within which a click takes a point.
 
 
@@ -38,10 +39,10 @@ class StatisticsPanel(Panel):
         self.effects: dict[str, Effect] = {}
         self._numbers: list[str] = []
         self.cohort = CohortChooser(self.scene)
-        self.form = SettingsForm(self, StatisticsSettings())
+        self.form = SettingsForm(self, StatisticsSettings(), common=())
         self.start = self.action("Analyse the shapes", self._start, missing=self.cohort.missing)
-        self.plot = Plot(260)
-        self.across, self.up = (combo(lambda: [(x, x) for x in self._numbers]) for _ in range(2))
+        self.plot = Plot(220)
+        self.across, self.up = (combo(self._axes) for _ in range(2))
         self.variable = combo(self._covariates, label="covariate")
         self.adjust = combo(self._covariates, label="allowing for")
         for box in (self.across, self.up, self.variable):
@@ -57,7 +58,10 @@ class StatisticsPanel(Panel):
         self.save = self.action("Save tables and pictures…", self._save)
         choices = fields(row(self.across, self.up, label="axes"), self.variable, self.adjust)
         self._outcome = hidden(self.plot, choices, self.test, self.table, self.save)
-        return [self.cohort, self.start, self.status, self._outcome, self.form]
+        return [self.cohort, self.form, self.start, self.status, self._outcome]
+
+    def _axes(self) -> Choices:
+        return [(name.replace("_", " "), name) for name in self._numbers]
 
     def _covariates(self) -> Choices:
         names = self.study.covariates if self.study else ()
@@ -88,7 +92,7 @@ class StatisticsPanel(Panel):
             figure, colour = Figure(layout="constrained"), self.variable.value
             scores = self.scores.assign(**{colour: self.study.covariates[colour]} if colour else {})
             draw_scores(figure.subplots(), scores, self.across.value, self.up.value, colour)
-            self.plot.present(figure)
+            self.plot.present(figure, themed=True)
             figure.canvas.mpl_connect("button_press_event", self._on_click)
 
     def _on_click(self, event: Any) -> None:
@@ -118,7 +122,8 @@ class StatisticsPanel(Panel):
     def _tabulate(self, effects: list[Effect]) -> None:
         self.effects |= {each.name: each for each in effects}
         rows = pd.DataFrame([each.summary for each in self.effects.values()])
-        self.table.fill(rows.assign(p=rows["p"].map("{:.2g}".format)))
+        shown = {"p": rows["p"].map("{:.2g}".format), "peak_mm": rows["largest_effect_mm"]}
+        self.table.fill(rows[["test"]].assign(**shown, area_percent=rows[_AREA]))
         self.table.show()
         self.table.select(list(self.effects).index(effects[0].name))
 
@@ -131,7 +136,8 @@ class StatisticsPanel(Panel):
             bone: each.with_values(shown=each.values["effect_mm"] * (each.values["p"] <= 0.05))
             for bone, each in surfaces.items()
         }
-        caption = f"{name}. " + "No vertex has p ≤ 0.05." * int(summary["p"] > 0.05)
+        allowing = summary["allowing_for"] and f", allowing for {summary['allowing_for']}"
+        caption = f"{name}{allowing}. " + "No vertex has p ≤ 0.05." * int(summary["p"] > 0.05)
         self._look(NO_SCAN, surface_parts(shown, "effect on", by="shown", scale=scale), caption)
 
     def _save(self) -> None:

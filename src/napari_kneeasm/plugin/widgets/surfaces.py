@@ -9,11 +9,7 @@ from napari.layers import Surface as SurfaceLayer
 import napari_kneeasm as ka
 from napari_kneeasm.anatomy.structures import structures_of, with_structures
 from napari_kneeasm.plugin.coordinates import Frame
-from napari_kneeasm.plugin.layers import (
-    case_name,
-    labels_layer,
-    structures_in,
-)
+from napari_kneeasm.plugin.layers import case_name, labels_layer, structures_in
 from napari_kneeasm.plugin.widgets.choosers import NumberingField, VolumeChooser
 from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.knee import KneeView
@@ -31,7 +27,7 @@ class SurfacesPanel(Panel):
         self.result: dict[str, ka.Surface] = {}
         self.source = VolumeChooser(self.scene, "labels", Labels)
         self.numbering = NumberingField()
-        self.form = SettingsForm(self, ka.SurfaceSettings())
+        self.form = SettingsForm(self, ka.SurfaceSettings(), common=["smoothing"])
         self.start = self.action("Make surfaces", self._extract, missing=self.source.missing)
         self.save = self.action(
             "Save surfaces…",

@@ -13,10 +13,11 @@ from napari_kneeasm.report.words import plain
 
 Row = dict[str, Any]
 _TEXT = Qt.ItemDataRole.DisplayRole
+_ROOM = 360  # Pixels across the dock.
 
 
 class ResultTable(Box):
-    """Read-only, in plain words, and without the columns whose names start with `_`.
+    """Read-only, in plain words, and without empty columns or those whose names start with `_`.
 
     `on_row` is called with the row that the mouse or the arrow keys choose.
     """
@@ -45,11 +46,13 @@ class ResultTable(Box):
     def fill(self, table: pd.DataFrame) -> None:
         self._cells.beginResetModel()
         self._cells.rows = table.to_dict("records")
-        self._cells.names = [name for name in table.columns if not name.startswith("_")]
+        shown = (name for name in table.columns if not name.startswith("_"))
+        self._cells.names = [x for x in shown if any(_text(x, value) for value in table[x])]
         self._cells.endResetModel()
-        self.view.resizeColumnsToContents()
-        header, narrow = self.view.horizontalHeader(), len(self._cells.names) <= 4
+        header = self.view.horizontalHeader()
         header.setSectionResizeMode(header.ResizeMode.Interactive)
+        self.view.resizeColumnsToContents()
+        narrow = len(self._cells.names) <= 4 or header.length() < _ROOM
         if narrow and self._cells.names:
             header.setSectionResizeMode(0, header.ResizeMode.Stretch)
         margin = 4 if narrow else 18  # For the bar that scrolls sideways.
@@ -98,5 +101,6 @@ def _text(column: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else ""
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:,.0f}" if abs(value) > 99 else f"{value:#.3g}"
+        digits = ",.0f" if abs(value) > 99 or not value else "#.2g" if abs(value) < 0.1 else "#.3g"
+        return "" if math.isnan(value) else format(value, digits)
     return plain(value) if column in ("region", "structure", "bone") else str(value)

@@ -10,6 +10,7 @@ from napari_kneeasm.plugin.widgets.form import SettingsForm
 from napari_kneeasm.plugin.widgets.panel import Panel
 from napari_kneeasm.plugin.widgets.parts import Fold, column, combo, fields, path_field
 from napari_kneeasm.plugin.widgets.presets import preset_chooser, preset_settings
+from napari_kneeasm.report.words import plain
 
 
 class TrainingPanel(Panel):
@@ -18,7 +19,7 @@ class TrainingPanel(Panel):
     def build(self) -> list[Widget]:
         self.model: ka.KneeModel | None = None
         self.cohort = CohortChooser(self.scene)
-        self.form = SettingsForm(self, ka.TrainingSettings(), common=["base", "method"])
+        self.form = SettingsForm(self, ka.TrainingSettings(), common=["base"])
         self.preset = preset_chooser(self.form)
         self.start = self.action("Train", self._start, missing=self.cohort.missing)
         self.save = self.action(
@@ -28,7 +29,7 @@ class TrainingPanel(Panel):
         self.scene.handover.events.correspondence.connect(self._inherit)
         more = Fold("Add partial bones", self._partial_section())
         settings = fields(self.preset), self.form
-        return [self.cohort, *settings, self.start, more, self.status, self.save]
+        return [self.cohort, *settings, self.start, self.status, self.save, more]
 
     def _partial_section(self) -> Widget:
         self.base = ModelChooser(self)
@@ -63,8 +64,8 @@ class TrainingPanel(Panel):
     def _present(self, name: str, model: ka.KneeModel) -> None:
         self.model, self._name = model, name
         self.scene.handover.use(name, model)
-        lines = [f"{key}: {text}" for key, text in model.summary().items()]
-        self.say("\n".join([*lines, "This model is now in use. Save it to keep it."]))
+        lines = [f"{plain(key)}: {text}" for key, text in model.summary().items()]
+        self.say("\n".join(["This model is now in use. Save it to keep it.", "", *lines]))
 
     def _save(self) -> None:
         assert self.model
