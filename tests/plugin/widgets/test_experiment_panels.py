@@ -54,7 +54,9 @@ def test_playback_follows_the_slider_and_a_click(viewer, widget, press, knees):
     tibia = frames[-1].bones["tibia"]
     vertex = int(tibia.values["confidence"].argmax())
     place = apply(scan.metadata["kneeasm_frame"].to_viewer, tibia.vertices[vertex])
-    click = SimpleNamespace(position=(0, *place), view_direction=None, type="mouse_release")
+    click = SimpleNamespace(
+        pos=(0, 0), position=(0, *place), view_direction=None, type="mouse_release"
+    )
     list(viewer.mouse_drag_callbacks[-1](viewer, click))
     assert panel.vertex == ("tibia", vertex) and "normal" in viewer.layers
     offsets, cost = panel.profile.figure.axes[1].lines[0].get_data()
