@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_kneeasm.errors import InputError
-from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.kernel import inlined, kernel
 from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.topology import twins
 from napari_kneeasm.geometry.vectors import Vector, dot, minus, row
@@ -146,7 +146,7 @@ def _search(
         weights[i, 0], weights[i, 1], weights[i, 2] = 1 - best_v - best_w, best_v, best_w
 
 
-@kernel
+@inlined
 def _box_gap(point: Vector, boxes: np.ndarray, node: int) -> float:
     """The squared distance to a node's box."""
     x = max(max(boxes[node, 0] - point[0], point[0] - boxes[node, 3]), 0.0)
@@ -155,7 +155,7 @@ def _box_gap(point: Vector, boxes: np.ndarray, node: int) -> float:
     return x * x + y * y + z * z
 
 
-@kernel
+@inlined
 def _triangle_gap(p: Vector, b: Vector, c: Vector) -> Vector:
     """The squared distance from p to the triangle (0, b, c), and the weights of b and c there."""
     bb, bc, cc, pb, pc = dot(b, b), dot(b, c), dot(c, c), dot(p, b), dot(p, c)

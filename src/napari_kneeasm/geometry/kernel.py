@@ -28,7 +28,8 @@ class _Announcer(event.Listener):
     said = False
 
     def on_start(self, compiling: event.Event) -> None:
-        if not self.said and compiling.data["dispatcher"].__module__.startswith("napari_kneeasm"):
+        module = compiling.data["dispatcher"].__module__ or ""  # Code made by exec may have none.
+        if not self.said and module.startswith("napari_kneeasm"):
             self.said = True
             logging.getLogger(__name__).info("Compiling for this machine; later runs skip this.")
 
@@ -71,5 +72,5 @@ def _private_folder() -> Path:
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """For a kernel's helper that must melt into its loop, so that the loop can vectorise."""
-    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))
+    """For a helper that only kernels may call. It melts into their loops, which can vectorise."""
+    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from napari_kneeasm.geometry.kernel import kernel
+from napari_kneeasm.geometry.kernel import inlined
 
 Vector = tuple[float, float, float]
 
 
-@kernel
+@inlined
 def row(points: np.ndarray, index: int) -> Vector:
     return points[index, 0], points[index, 1], points[index, 2]
 
 
-@kernel
+@inlined
 def minus(a: Vector, b: Vector) -> Vector:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@kernel
+@inlined
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@inlined
 def normal(a: Vector, b: Vector, c: Vector) -> Vector:
     """The unit normal of a triangle; zero if it has no area."""
     u, v = minus(b, a), minus(c, a)

@@ -9,6 +9,7 @@ from napari_kneeasm.geometry.surface import Surface
 from napari_kneeasm.geometry.transforms import affine
 from napari_kneeasm.geometry.volume import Volume
 from napari_kneeasm.model.cartilage import labelled_thickness
+from napari_kneeasm.runner.executors import cores
 
 _STRAY = 10.0  # mm from its bone, unless the cartilage is thicker.
 _REACH = 20.0  # mm; far beyond any cartilage, so that a wrong label is measured as it is.
@@ -58,7 +59,7 @@ def voxel_owners(
     voxels += [each.start for each in box]
     tree = cKDTree(bone.vertices)
     farthest = max(_STRAY, 1.2 * np.nan_to_num(bone.values["thickness"]).max())
-    gaps, owners = tree.query(labels.to_world(voxels), distance_upper_bound=farthest)
+    gaps, owners = tree.query(labels.to_world(voxels), distance_upper_bound=farthest, workers=cores())
     return voxels[np.isfinite(gaps)], owners[np.isfinite(gaps)]
 
 
