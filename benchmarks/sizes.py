@@ -8,15 +8,18 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sized_inputs
 from real_scans import heading, row
-from sized_inputs import RESULTS, SHAPES, SIZES
+from sized_inputs import ECHOES, KNEES, RESULTS, SERIES, SHAPES, SIZES
 from timing import command, seconds
 
 import napari_kneeasm as ka
+from napari_kneeasm.measurement.joint import read_joint
+from napari_kneeasm.measurement.matching import atlas_matches
 
 
 def timed(options, job, call, *words):
@@ -33,8 +36,25 @@ def volumes(options, size):
     yield f"segment {of}", lambda: ka.segment(scan), "segment", scan
     yield f"surfaces of {of}", lambda: ka.extract_surfaces(labels), "surface", labels
     yield f"measure {of}", lambda: ka.measure(labels), "measure", labels
+    matches = atlas_matches(volume)
+    yield "of that, the joint's measures", lambda: read_joint(volume, matches)
     yield f"evaluate {of}", lambda: ka.evaluate(moved, labels), "evaluate", moved, labels
     yield f"train on one {of}", None, "train", scan, labels
+
+
+def studies(options, size):
+    where = options.data, options.work, size
+    exam, table = sized_inputs.exam(*where), sized_inputs.visits(*where)
+    echoes, times = sized_inputs.echoes(*where)
+    fuse = partial(ka.segment, sorted(exam.iterdir()))
+    yield f"segment an exam of {SERIES[size]} series", fuse, "segment", exam, "--exam", "a"
+    job, relax = " × ".join(map(str, ECHOES[size])), partial(ka.relax, echoes, times=times)
+    yield f"relax {job} echoes", relax, "relax", echoes, "--times", *times
+
+    def change():
+        assert not ka.change_cohort(table, tempfile.mkdtemp(dir=options.work)).failures
+
+    yield f"change over {2 * KNEES[size]} visits", change, "change", table
 
 
 def meshes(options, size):
@@ -70,7 +90,7 @@ def results(options, size):
         yield f"{how} {count:,} tiny cases", lambda: ka.surface_cohort(tiny, output)
 
 
-PARTS = {each.__name__: each for each in (volumes, meshes, shapes, results)}
+PARTS = {each.__name__: each for each in (volumes, studies, meshes, shapes, results)}
 
 
 def main(options):

@@ -84,13 +84,13 @@ class Bench:
         plumbing = seconds(lambda: ka.write_volume(ka.read_volume(self.scan), copy))
         row("reading and writing one volume, and nothing else", plumbing, "", "")
         each, single = many.seconds / MANY, self.theirs["segment on one core"]
-        yield "a scan in a batch: times faster than kneeseg on one core", single / each, "≥", 100
-        yield "the same, both on all cores", self.theirs["segment"] / each, None, None
+        yield "a scan in a batch: times faster than kneeseg on one core", single / each, "≥", 150
+        yield "the same, both on all cores", self.theirs["segment"] / each, "≥", 150
         yield "the same, both on one core", single * MANY / alone.seconds, None, None
         yield "its seconds", each, "≤", 1
         yield "times slower than reading and writing", each / plumbing, None, None
-        yield "its peak GB, on one core", alone.gigabytes, "≤", 1
-        yield "its peak GB, on all cores", many.gigabytes, "≤", 1
+        yield "its peak GB, on one core", alone.gigabytes, "≤", 0.8
+        yield "its peak GB, on all cores", many.gigabytes, "≤", 0.8
         yield "a cohort: all cores against one", alone.seconds / many.seconds, "≥", 1.7
         yield f"memory for {MANY} scans over {FEW}", many.gigabytes / few.gigabytes, "≤", 1.1
         yield "core-hours for 50,000 scans", 50_000 * alone.seconds / MANY / 3600, None, None
@@ -122,18 +122,36 @@ class Bench:
         }.items():
             row(name, seconds(call), "", "")
 
-        def cold(**environment):
-            return command("segment", self.scan, "-o", self.output(), **environment)
+        result = ka.segment(scan)
+        ka.measure(result)
+        yield "measure of one knee, warm, seconds", seconds(lambda: ka.measure(result)), "≤", 0.3
 
-        for name, process, repeats, target in (
-            ("importing the package", lambda: python("-c", "import napari_kneeasm"), 3, 0.5),
-            ("kneeasm --help", lambda: command("--help"), 3, 0.5),
-            ("one scan from a cold process", cold, 3, 3),
-            ("the very first run, compiling", lambda: cold(NUMBA_CACHE_DIR=self.output()), 1, 20),
-        ):
-            usage = sorted(process() for _ in range(repeats))[repeats // 2]
+        def cold(name, process):
+            usage = sorted(process() for _ in range(3))[1]
             row(name, *usage)
-            yield f"{name}, seconds", usage.seconds, "≤", target
+            return usage.seconds
+
+        def segment_and_measure(name, **environment):
+            results = self.output()
+            steps = (
+                command("segment", self.scan, "-o", results, **environment),
+                command("measure", results, "-o", self.output(), **environment),
+            )
+            for step, usage in zip(("segment", "measure"), steps, strict=True):
+                row(f"{name}: {step}", *usage)
+            return sum(each.seconds for each in steps)
+
+        for name, process in {
+            "importing the package": lambda: python("-c", "import napari_kneeasm"),
+            "kneeasm --help": lambda: command("--help"),
+        }.items():
+            yield f"{name}, seconds", cold(name, process), "≤", 0.5
+        name = "one scan from a cold process"
+        own = cold(name, lambda: command("segment", self.scan, "-o", self.output()))
+        yield f"{name}: times faster than kneeseg", self.theirs["segment"] / own, "≥", 50
+        cache = {"NUMBA_CACHE_DIR": self.output()}
+        first, later = (segment_and_measure(x, **cache) for x in ("the very first", "a later run"))
+        yield "the very first segment and measure, over a later run", first / later, "≤", 2
 
     def correspondence(self):
         from correspondence import TARGETS, femurs

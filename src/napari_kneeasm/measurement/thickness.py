@@ -59,7 +59,9 @@ def voxel_owners(
     voxels += [each.start for each in box]
     tree = cKDTree(bone.vertices)
     farthest = max(_STRAY, 1.2 * np.nan_to_num(bone.values["thickness"]).max())
-    gaps, owners = tree.query(labels.to_world(voxels), distance_upper_bound=farthest, workers=cores())
+    gaps, owners = tree.query(
+        labels.to_world(voxels), distance_upper_bound=farthest, workers=cores()
+    )
     return voxels[np.isfinite(gaps)], owners[np.isfinite(gaps)]
 
 
