@@ -54,7 +54,8 @@ def studies(options, size):
     def change():
         assert not ka.change_cohort(table, tempfile.mkdtemp(dir=options.work)).failures
 
-    yield f"change over {2 * KNEES[size]} visits", change, "change", table
+    # With many visits, the API would only repeat the command's half minute.
+    yield f"change over {2 * KNEES[size]} visits", size != "large" and change, "change", table
 
 
 def meshes(options, size):

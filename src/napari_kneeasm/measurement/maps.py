@@ -55,11 +55,14 @@ def _draw(
 ) -> Collection:
     bone = atlas()[name]
     faces = bone.mean.faces[bone.plate[bone.mean.faces].sum(axis=1) > 1]
+    ends, other, finest = half_edges(faces), twins(faces), region_values(name)
+    rim = ends[other < 0].T
+    for own, beside in (rim, rim[::-1]) * 4:  # Along the mesh's edges, it would be a saw.
+        places[own] = (places[own] + places[beside]) / 2
     mesh = Triangulation(places[:, 0], places[:, 1], faces)
     axes.tripcolor(mesh, np.zeros(len(faces)), cmap=ListedColormap([UNMEASURED]))
     drawn = axes.tripcolor(mesh, values[faces].mean(axis=1), **style)
     # A border joins the centres of two faces whose shared edge has its ends in two regions.
-    ends, other, finest = half_edges(faces), twins(faces), region_values(name)
     crossed = np.flatnonzero((finest[ends[:, 0]] != finest[ends[:, 1]]) & (other >= 0))
     centres = places[faces].mean(axis=1)
     borders = np.stack([centres[crossed // 3], centres[other[crossed] // 3]], axis=1)
