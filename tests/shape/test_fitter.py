@@ -52,6 +52,9 @@ def test_only_what_is_free_changes(eggs):
     hinged = solved(fitter, seen, start, Freedom(joint=1))
     assert np.array_equal(hinged.surfaces["upper"].vertices, start.surfaces["upper"].vertices)
     assert hinged.joints[1].any()
+    swelling = Fitter(eggs, {name: bone.normals[..., None] for name, bone in eggs.bones.items()})
+    alone = solved(swelling, seen, swelling.start(affine()), Freedom(joint=1))
+    assert alone.coefficients[-1] and not alone.coefficients[:-1].any()
 
 
 def test_slopes_are_the_derivatives_of_a_step(eggs):

@@ -1,5 +1,6 @@
 """The learned boundary cost: one network per scale."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,10 +66,8 @@ class LearnedAppearance(Appearance):
             return self.networks[level](patches(scan, probes.some(rows), layout, self.places))
 
         # The parts do not depend on the number of cores, so neither does the rounding.
-        parts = np.array_split(
-            np.arange(count), 2 * -(-count // (2 * _PART)) if count > _FEW else 1
-        )
-        outputs = np.vstack(on_threads(answers, parts))
+        parts = 2 * math.ceil(count / (2 * _PART)) if count > _FEW else 1
+        outputs = np.vstack(on_threads(answers, np.array_split(np.arange(count), parts)))
 
         def belief(head: str) -> Belief:
             return Belief(layout.answers[head], softmax(outputs[:, layout.heads[head]])[:, :-1])

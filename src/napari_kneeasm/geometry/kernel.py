@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,11 +16,7 @@ from numba.core.runtime import rtsys
 
 # Every fast-math liberty except assuming that there is no NaN or infinity.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-_OPTIONS: dict[str, Any] = {
-    "fastmath": _FAST_MATH,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+_njit = partial(numba.njit, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
 
 
 class _Announcer(event.Listener):
@@ -51,7 +48,7 @@ class _Cache(FunctionCache):
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Cached beside the source, or at home, or in the temporary folder, or else not at all."""
-    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled: Any = _njit(function, nogil=True)
     with suppress(RuntimeError, OSError):
         try:
             compiled._cache = _Cache(function)
@@ -73,4 +70,4 @@ def _private_folder() -> Path:
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """For a helper that only kernels may call. It melts into their loops, which can vectorise."""
-    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(F, _njit(function, forceinline=True, no_cpython_wrapper=True))

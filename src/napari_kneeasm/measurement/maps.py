@@ -15,8 +15,6 @@ from napari_kneeasm.measurement.regions import region_values
 from napari_kneeasm.measurement.scales import THICKNESS, UNMEASURED
 from napari_kneeasm.model.atlas import atlas
 
-THICKNESS_LIMITS = THICKNESS.limits
-
 
 def flat_map(
     values: Mapping[str, np.ndarray],

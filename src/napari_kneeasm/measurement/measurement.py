@@ -17,11 +17,7 @@ from napari_kneeasm.measurement.joint import GAUGES, read_joint
 from napari_kneeasm.measurement.matching import atlas_matches
 from napari_kneeasm.measurement.reading import Reading
 from napari_kneeasm.measurement.regions import map_on, region_values
-from napari_kneeasm.measurement.thickness import (
-    cartilage_boxes,
-    voxel_owners,
-    with_thickness,
-)
+from napari_kneeasm.measurement.thickness import cartilage_boxes, voxel_owners, with_thickness
 from napari_kneeasm.model.atlas import MOST_UNCERTAINTY, atlas
 from napari_kneeasm.model.menisci import split_menisci
 from napari_kneeasm.runner.threads import on_threads

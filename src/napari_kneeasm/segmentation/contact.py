@@ -71,7 +71,6 @@ def separated(bones: Mapping[str, Surface]) -> dict[str, Surface]:
 def _overlaps(surfaces: Mapping[str, Surface]) -> dict[str, np.ndarray]:
     depths = {name: np.zeros(len(each.vertices)) for name, each in surfaces.items()}
     for own, other in permutations(surfaces, 2):
-        depths[own] = np.maximum(
-            depths[own], depths_inside(surfaces[own].vertices, surfaces[other])
-        )
+        inside = depths_inside(surfaces[own].vertices, surfaces[other])
+        depths[own] = np.maximum(depths[own], inside)
     return depths

@@ -16,11 +16,7 @@ from napari_kneeasm.model.cartilage import with_cartilage
 from napari_kneeasm.model.knee_model import KneeModel
 from napari_kneeasm.runner.threads import on_threads
 from napari_kneeasm.segmentation.cartilage import with_thickness
-from napari_kneeasm.segmentation.confidence import (
-    judge,
-    lost_bones,
-    vertex_confidence,
-)
+from napari_kneeasm.segmentation.confidence import judge, lost_bones, vertex_confidence
 from napari_kneeasm.segmentation.contact import separated
 from napari_kneeasm.segmentation.contrast import CONTRAST, cartilage_contrast
 from napari_kneeasm.segmentation.menisci import edge_bars, find_menisci

@@ -15,9 +15,9 @@ from napari_kneeasm.segmentation.start import (
     CLEAR_SIDE,
     GOOD_SCORE,
     Start,
-    _near_joint,
-    _seated,
+    best_seat,
     is_upright,
+    near_joint,
     score,
 )
 from napari_kneeasm.segmentation.views import View, alone, together
@@ -109,7 +109,7 @@ class Fusion:
 
     def _roughly_posed(self, fit: Fit, view: View) -> tuple[View, float]:
         """With the support for the sparse `fit` where this series shows it."""
-        search, rows = alone(self.search, view), _near_joint(fit.fitter)
+        search, rows = alone(self.search, view), near_joint(fit.fitter)
         own = view.moved(fit)
         for windows in (9.0, 7.0), (6.0, 4.5), (4.0, 3.0), (2.5, 2.5):
             own = search.improve(own, rows, 0, windows, RIGID)
@@ -125,7 +125,7 @@ class Fusion:
             search = together(self.search, views, in_turns=True)
             fit, seats = search.roughly(fit, (4.0, 3.0)), {}
             for name in start.seat_scores:  # The first series may have cut the patella off.
-                seated = _seated(search, fit, name)
+                seated = best_seat(search, fit, name)
                 fit, seats[name] = seated.fit, seated.score
             views, fit = self._reposed(views, fit, 0)
             scores = on_threads(lambda x: score(alone(search, x), x.moved(fit)), views)
@@ -154,7 +154,7 @@ class Fusion:
         """Each view posed on `fit`; then all are moved, so that the first is the frame again."""
         sparse = fit.fitter is self.search.shape.sparse
         stride, windows = (1, (2.5, 2.0)) if sparse else (_FINE_STRIDE, (1.5, 1.2, 1.0))
-        rows = _near_joint(fit.fitter)[::stride]
+        rows = near_joint(fit.fitter)[::stride]
 
         def posed(view: View) -> View:
             search = alone(self.search, view)
@@ -187,7 +187,7 @@ def _other_knee(first: Fit, second: Fit) -> bool:
 
 def _between(first: Fit, second: Fit) -> np.ndarray:
     """The rigid motion from one fit to the other. A header that is wrong may mirror too."""
-    rows, mirror = _near_joint(first.fitter), to_side(first.mirrored != second.mirrored)
+    rows, mirror = near_joint(first.fitter), to_side(first.mirrored != second.mirrored)
     points, targets = apply(mirror, first.vertices[rows]), second.vertices[rows]
     return best_similarity(points, targets, np.ones(len(rows)), scale=False) @ mirror
 
@@ -197,7 +197,7 @@ def _agreement(search: Search, views: Sequence[View], fit: Fit) -> dict[str, flo
 
     They are held against each other, for the shape can go halfway to meet another knee.
     """
-    rows = _near_joint(fit.fitter)[_FINE_STRIDE // 2 :: _FINE_STRIDE]
+    rows = near_joint(fit.fitter)[_FINE_STRIDE // 2 :: _FINE_STRIDE]
 
     def boundary(view: View) -> np.ndarray:
         seen, evidence = alone(search, view).look(

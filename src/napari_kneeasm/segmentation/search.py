@@ -81,9 +81,8 @@ class Search:
             moved = np.einsum("mi,mi->m", fit.vertices[rows] - points, normals)
             offsets, weights = pull(evidence.boundary, moved, window)
             goals = points + offsets[:, None] * normals
-            fit = fit.fitter.solve(
-                Observations(rows, goals, normals, worth * weights), fit, freedom
-            )
+            seen = Observations(rows, goals, normals, worth * weights)
+            fit = fit.fitter.solve(seen, fit, freedom)
         return fit
 
     def roughly(self, fit: Fit, windows: tuple[float, ...], modes: int | None = None) -> Fit:

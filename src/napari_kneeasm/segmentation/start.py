@@ -30,17 +30,8 @@ _ROOM_FOR_ANOTHER = 115.0  # mm to the side.
 _LOCATING_POINTS = 240
 # Where to try the patella: radians down its groove, then mm forward and up.
 _SEATS = ((0, 0, 0), (0, 4, -7), (0, 4, 7), (0, 3, 13), (0.25, 4, 0), (0.5, 4, 0), (0, -4, 0))
-_BENDS = (
-    (0, 0, -30),
-    (0, 0, 30),
-    (-35, 0),
-    (35, 0),
-    (0, 25),
-    (0, 45),
-    (-20, 20),
-    (-20, 40),
-    (-40, 40),
-)
+_PITCH_AND_FLEXION = (-35, 0), (35, 0), (0, 25), (0, 45), (-20, 20), (-20, 40), (-40, 40)
+_BENDS = (0, 0, -30), (0, 0, 30), *_PITCH_AND_FLEXION
 _SCORE = attrgetter("score")
 _MIRROR = np.diag([-1.0, 1, 1, 1])
 _AXIS_TURNS = Rotation.create_group("O").as_matrix().round()
@@ -102,7 +93,7 @@ def find_start(search: Search) -> Steps[Start]:
     fit, scores = _along_shaft(search, best.fit), {}
     for name in list(fit.fitter.model.bones)[1:]:
         if search.anatomy[name].sesamoid:
-            seated = _seated(search, fit, name)
+            seated = best_seat(search, fit, name)
             fit, scores[name] = seated.fit, seated.score
     return replace(best, fit=fit, seat_scores=scores)
 
@@ -116,7 +107,7 @@ def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[
 
     usual = {}
     for turn in turns:
-        usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
+        usual[turn] = _as_usual(search, edges, turn)
         yield usual[turn]
         if usual[turn].decisive:  # In a wrong turn, one side fits as badly as the other.
             yield bent(turn)
@@ -126,11 +117,15 @@ def _attempts(search: Search, edges: EdgeMap, turns: Sequence[int]) -> Iterator[
     # Begin again from the turn found, so that the result is that of a true header.
     turn = _nearest_turn(scouted.fit)
     if turn not in usual:
-        usual[turn] = _best_side(search, _placed(search, edges, _usual(turn), 2))
+        usual[turn] = _as_usual(search, edges, turn)
         yield usual[turn]
     yield from map(bent, dict.fromkeys([max(usual, key=lambda each: usual[each].score), _UPRIGHT]))
     every = [_Guess(*each) for each in product(range(len(_AXIS_TURNS)), (0.85, 1.15))]
     yield _best_side(search, _placed(search, edges, every, 8, peaks=1))
+
+
+def _as_usual(search: Search, edges: EdgeMap, turn: int) -> Start:
+    return _best_side(search, _placed(search, edges, _usual(turn), 2))
 
 
 def _usual(turn: int) -> list[_Guess]:
@@ -154,11 +149,9 @@ def _either_polarity(search: Search, edges: EdgeMap, best: Start) -> Start:
     if best.score > _CERTAIN_SCORE:
         return best
     negative, turn = replace(search, scan=search.scan.roughly_inverted()), _nearest_turn(best.fit)
-    again = _best_side(negative, _placed(negative, edges, _usual(turn), 2))
+    again = _as_usual(negative, edges, turn)
     if turn != _UPRIGHT and best.score < GOOD_SCORE and again.score < GOOD_SCORE:
-        again = max(
-            again, _best_side(negative, _placed(negative, edges, _usual(_UPRIGHT), 2)), key=_SCORE
-        )
+        again = max(again, _as_usual(negative, edges, _UPRIGHT), key=_SCORE)
     better = again.score > max(best.score + 0.1, _FAIR_SCORE)
     return replace(again, inverted=True) if better else best
 
@@ -192,7 +185,7 @@ def score(search: Search, fit: Fit, rows: np.ndarray | None = None) -> float:
 
     The worse of the first two bones counts extra, and a joint mostly out of view counts less.
     """
-    rows = _near_joint(fit.fitter) if rows is None else rows
+    rows = near_joint(fit.fitter) if rows is None else rows
     seen, evidence = search.look(fit, rows, 0)
     supports = support(evidence.boundary)
     whole = supports.sum() / max(len(seen), 0.4 * len(rows))
@@ -205,7 +198,7 @@ def _strain(fit: Fit) -> float:
     return float(np.sum(fit.coefficients**2) + (np.log(scale_of(fit.pose)) / 0.1) ** 2) / 1000
 
 
-def _near_joint(fitter: Fitter) -> np.ndarray:
+def near_joint(fitter: Fitter) -> np.ndarray:
     return np.flatnonzero(np.abs(fitter.model.mean.vertices[:, 2]) < JOINT_REACH)
 
 
@@ -214,7 +207,7 @@ def _placed(
 ) -> list[Fit]:
     """The mean shape at the `keep` best distinct places and poses."""
     fitter = search.shape.sparse
-    near = _near_joint(fitter)
+    near = near_joint(fitter)
     rows = near[:: max(len(near) // _LOCATING_POINTS, 1)]
     mean = fitter.start(np.eye(4))
     bent = {f: _flexed(mean, f, search.anatomy) for f in {each.flexion for each in guesses}}
@@ -282,12 +275,9 @@ def _among_both_knees(search: Search, edges: EdgeMap, best: Start) -> Start:
         return best
     either = replace(search, settings=search.settings.changed(side="auto"))
     placed = _placed(search, edges.away_from(joint), _usual(_nearest_turn(best.fit)), 2)
-    other = _best_side(either, placed) if placed else None
-    if (
-        other is None
-        or other.score < GOOD_SCORE
-        or np.linalg.norm(other.fit.pose[:3, 3] - joint) < 60
-    ):
+    if not placed or (other := _best_side(either, placed)).score < GOOD_SCORE:
+        return best
+    if np.linalg.norm(other.fit.pose[:3, 3] - joint) < 60:
         return best
     wanted = search.settings.side in ("auto", "left" if other.fit.mirrored else "right")
     chosen = max(best, other, key=_SCORE) if wanted else best
@@ -311,7 +301,7 @@ def _along_shaft(search: Search, fit: Fit) -> Fit:
     return max(fits, key=lambda each: score(search, each, rows))
 
 
-def _seated(search: Search, fit: Fit, name: str) -> Start:
+def best_seat(search: Search, fit: Fit, name: str) -> Start:
     """Try a sesamoid bone higher and lower in its groove: it lies too freely for one start.
 
     The score is that of that bone alone.

@@ -53,8 +53,8 @@ class Observations:
 class Freedom:
     """What a solve may change: each bone's first `modes` modes, and the pose and joints.
 
-    With a `joint`, only that bone's moves, and only those modes that no other bone shares. If it
-    is `rigid`, nothing changes but the turn and shift of the whole.
+    With a `joint`, that bone alone changes: its joint, and those modes that no other bone shares.
+    If it is `rigid`, nothing changes but the turn and shift of the whole.
     """
 
     modes: int | None = None
@@ -175,9 +175,8 @@ class Fitter:
         precision, gradient, free = self.equations(observations, start, freedom.modes)
         if freedom.joint is not None:
             own = self.bones[freedom.joint].columns[len(self.model.modes) : freedom.modes]
-            free = (
-                _POSE + np.r_[_JOINT * freedom.joint + np.arange(_JOINT), start.joints.size + own]
-            )
+            joint = _JOINT * freedom.joint + np.arange(_JOINT)
+            free = _POSE + np.r_[joint, start.joints.size + own]
         return self.advance(start, precision, gradient, free[:6] if freedom.rigid else free)
 
     def advance(
@@ -214,17 +213,13 @@ class Fitter:
         precision[joints, joints] = self._joint_precision
         now = np.r_[np.zeros(6), np.log(scale_of(fit.pose)), fit.joints.ravel(), fit.coefficients]
         gradient, free = -precision @ now, np.zeros(len(now), bool)
+        seen = np.where(observations.weights > 0, observations.vertices, -1)
         for index, bone in enumerate(self.bones):
-            own = (observations.vertices >= bone.span.start) & (
-                observations.vertices < bone.span.stop
-            )
-            own = np.flatnonzero(own & (observations.weights > 0))
+            own = np.flatnonzero((seen >= bone.span.start) & (seen < bone.span.stop))
             vertices, directions = observations.vertices[own], observations.directions[own]
             root = np.sqrt(observations.weights[own])
             rows, unknowns = self.slopes(fit, index, vertices, directions * root[:, None], modes)
-            misses = np.einsum(
-                "mi,mi->m", observations.points[own] - fit.vertices[vertices], directions
-            )
+            misses = np.vecdot(observations.points[own] - fit.vertices[vertices], directions)
             misses = (root * misses).astype(np.float32)
             if shared is not None:
                 rows, misses = _independent(shared[_block(own)], root, rows, misses)
