@@ -82,8 +82,9 @@ def known(labels):
         (moved(labels, motions), made),
         (moved(labels, {"tibia": affine(shift=-SHIFT * up)}), gaps),
         (moved(labels, {"tibia": affine(shift=-SHIFT * medial)}), {"tt_tg": SHIFT}),
-        (wedged(labels, before["medial_tibial_slope"]), slopes),
     ]
+    if before["medial_tibial_slope"].status == "ok":  # Some scans show too little shaft.
+        trials.append((wedged(labels, before["medial_tibial_slope"]), slopes))
     found = ((values(changed), made) for changed, made in trials)
     return {k: after[k] - before[k].value - x for after, made in found for k, x in made.items()}
 

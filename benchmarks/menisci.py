@@ -22,9 +22,12 @@ SHIFT, GAP = 3.0, 10.0  # mm
 def labelled(data, model):
     found = ka.segment(data / "scans/image-fatsat.nii.gz", model).labels
     scores = ka.evaluate(found, data / "second-labels/labels-fatsat.nii.gz").set_index("structure")
-    heading("fat-suppressed scan", "Dice", "mean distance, mm", "volume difference, %")
+    truth = ka.read_labels(data / "second-labels/labels-fatsat.nii.gz")
+    moved = np.roll(truth.array, (-1, -1), np.flatnonzero(truth.spacing < 1))
+    heading("fat-suppressed", "Dice", "mean distance, mm", "volume, %", "Dice, labels a pixel over")
     for name in MENISCI:
-        row(name, *scores.loc[name, ["dice", "avgd_mm", "volume_difference_percent"]])
+        own = scores.loc[name, ["dice", "avgd_mm", "volume_difference_percent"]]
+        row(name, *own, dice(found.array, moved, ka.LABELS[name]))
 
 
 def echoes(data):

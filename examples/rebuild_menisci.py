@@ -2,7 +2,7 @@
 
 python examples/rebuild_menisci.py DATA WORK model.kneeasm starter.kneeasm
 
-It needs the extra `train`, and about 50 minutes of one core. Whatever is in WORK is not made
+It needs the extra `train`, and about 45 minutes of one core. Whatever is in WORK is not made
 again, and the labelled knees there are shared with rebuild_cartilage_network.py.
 """
 
@@ -32,7 +32,7 @@ from napari_kneeasm.training.menisci.samples import (
 )
 
 SIGNALS = 2  # Fillings of tissue for each knee.
-STEPS, REAL_STEPS, REAL_SHARE = 8000, 4000, 0.25
+STEPS, REAL_STEPS, REAL_SHARE = 8000, 1500, 0.25
 CREDIT = "Shapes of the labels of Zhuang et al. (github.com/zixuzhuang/OAI_seg)."
 
 

@@ -40,18 +40,18 @@ def _one(read: Callable[[Knee], Reading], *about: Any) -> dict[str, Gauge]:
 # The units are ASCII, which a spreadsheet opens whatever encoding it assumes.
 SYMBOLS = {"degrees": "°", "mm": "mm", "mm3": "mm³", "percent": "%", "ratio": "", "sd": "SD"}
 GAUGES = {
-    **_each_side(tibiofemoral.tibial_slope, "degrees", "tibia", 1.6),
-    **_one(patellofemoral.sulcus_angle, "degrees", "femur", 2.2),
-    **_one(patellofemoral.trochlear_depth, "mm", "femur", 0.5),
-    **_one(patellofemoral.lateral_trochlear_inclination, "degrees", "femur", 1.6),
-    **_one(patellofemoral.patellar_tilt, "degrees", "femur patella", 1.3),
-    **_one(patellofemoral.caton_deschamps, "ratio", "tibia patella", 0.08),
-    **_one(patellofemoral.tt_tg, "mm", "femur tibia", 1.7),
-    **_each_side(tibiofemoral.joint_space, "mm", "femur tibia", 0.7),
+    **_each_side(tibiofemoral.tibial_slope, "degrees", "tibia", 3.0),
+    **_one(patellofemoral.sulcus_angle, "degrees", "femur", 2.7),
+    **_one(patellofemoral.trochlear_depth, "mm", "femur", 0.8),
+    **_one(patellofemoral.lateral_trochlear_inclination, "degrees", "femur", 3.3),
+    **_one(patellofemoral.patellar_tilt, "degrees", "femur patella", 2.0),
+    **_one(patellofemoral.caton_deschamps, "ratio", "tibia patella", 0.13),
+    **_one(patellofemoral.tt_tg, "mm", "femur tibia", 2.4),
+    **_each_side(tibiofemoral.joint_space, "mm", "femur tibia", 1.1),
     **_each_side(meniscus.meniscus_volume, "mm3", "", 160),
     **_each_side(meniscus.meniscus_extrusion, "mm", "tibia", 0),
-    **_each_side(meniscus.meniscus_coverage, "percent", "tibia", 4),
-    **_one(shape_score, "sd", "femur", 0.8),
+    **_each_side(meniscus.meniscus_coverage, "percent", "tibia", 7),
+    **_one(shape_score, "sd", "femur", 1.1),
 }
 
 

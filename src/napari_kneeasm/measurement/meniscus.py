@@ -51,7 +51,7 @@ def meniscus_extrusion(knee: Knee, side: str) -> Reading:
         raise Unmeasurable("absent", f"the {side} meniscus has no body in the mid-coronal plane")
     mean = np.mean(lines, axis=0)
     _check_uncut(knee, apply(tibia.pose, mean[1, 1:]), side)
-    reading = knee.read_off(tibia, CORONAL, mean, lambda _, gap: gap @ outward, 0.35)
+    reading = knee.read_off(tibia, CORONAL, mean, lambda _, gap: gap @ outward, 0.2)
     bar = uncertainty_in(knee.labels).get(f"{side}_tibia_edge", 0)
     if bar > _MOST_EDGE_ERROR:
         notes = "the scan shows the plateau's edge poorly; a coronal series shows it best"

@@ -77,7 +77,7 @@ def tt_tg(knee: Knee) -> Reading:
     across, forward = unit(base[1] - base[0]), _forward(base)
     drops = [[x, x - (x - base[0]) @ forward * forward] for x in (groove, tubercle)]
     lines = np.array([*drops, [drops[1][1], drops[0][1]], base])
-    return knee.read_off(femur, AXIAL, lines, lambda *x: x[2] @ across, 0.3)
+    return knee.read_off(femur, AXIAL, lines, lambda *x: x[2] @ across, 0.2)
 
 
 def _condylar_line(knee: Knee) -> np.ndarray:

@@ -66,9 +66,9 @@ class Knee:
     def errors(self, bone: Posed) -> np.ndarray:
         """(3, 6) independent displacements of a point on the labels, in the axes of `bone`.
 
-        It is off by a unit in any direction, and along a voxel's side by a unit for each 2 mm.
+        It is off by a unit in any direction, and along a voxel's side by a unit for each mm.
         """
-        return np.hstack([np.eye(3), bone.pose[:3, :3].T @ self.labels.affine[:3, :3] / 2])
+        return np.hstack([np.eye(3), bone.pose[:3, :3].T @ self.labels.affine[:3, :3]])
 
     def read_off(
         self,
