@@ -16,8 +16,8 @@ from napari_kneeasm.shape.fitter import EVERYTHING, Fit, Freedom, Observations
 # Neighbouring vertices err together: this much bone is worth one independent observation.
 _INDEPENDENT_AREA = 45.0  # mm²
 _CHANCE = 0.04  # The probability within a window at which a probe is as likely wrong as right.
-_FIRST_WINDOW, _LAST_WINDOW = 3.0, 1.2  # mm
-_STRIDE, _LAST_STRIDE = 6, 3  # Even one vertex in six gives two to each independent observation.
+_WINDOWS = 3.0, 1.2  # mm, the first and the last.
+_FINE_STRIDE = 3
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
@@ -96,10 +96,10 @@ class Search:
     def coarse_to_fine(self, fit: Fit) -> Iterator[Fit]:
         """Yield each iteration's fit, of the full mesh, from a rough one."""
         levels, iterations = self.appearance.levels, self.settings.iterations
-        windows = np.geomspace(_FIRST_WINDOW, _LAST_WINDOW, levels * iterations)
         fit = self.shape.in_full(fit)
-        for step, window in enumerate(windows):
-            stride = _STRIDE if step < len(windows) - 1 else _LAST_STRIDE
-            rows, level = np.arange(step % stride, len(fit.vertices), stride), step // iterations
+        for step, window in enumerate(np.geomspace(*_WINDOWS, levels * iterations)):
+            level, iteration = divmod(step, iterations)
+            stride = _FINE_STRIDE * (1 if level == levels - 1 else 2)
+            rows = np.arange(iteration % stride, len(fit.vertices), stride)
             fit = self.improve(fit, rows, level, (window, 0.8 * window), share=1 / stride)
             yield fit
