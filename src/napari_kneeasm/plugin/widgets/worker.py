@@ -64,7 +64,9 @@ class Progress(Box):
 
     def _on_step(self, step: Step) -> None:
         if not self._cancelled.is_set():
-            self.bar.setRange(0, step.total)
+            # Without a graphics card, each frame of Qt's endless bar would redraw the whole window.
+            self.bar.setRange(0, step.total or 1)
+            self.bar.setTextVisible(bool(step.total))
             self.bar.setValue(step.done)
             self.stepped.emit(step)
 
