@@ -54,7 +54,7 @@ def actions(options):
     dock = watch(
         "open the dock", lambda: viewer.window.add_plugin_dock_widget(PLUGIN, "All stages")[1]
     )
-    from napari_kneeasm.plugin import warming
+    from napari_kneeasm.plugin import waiting, warming
 
     watch.busy = warming._thread.is_alive
     watch("warm up, while a file is chosen", bool)
@@ -68,7 +68,7 @@ def actions(options):
 
     def unfold(title):
         panel = watch(f"open {title}", lambda: dock.open(title))
-        watch.busy = lambda: panel.progress.busy
+        watch.busy = lambda: panel.progress.busy or waiting._waits  # Or it is adding layers.
         return panel
 
     def press(name, button):
@@ -76,7 +76,7 @@ def actions(options):
         watch(name, button.native.click)
         message = next(x for x in dock.panels.values() if x.visible).message
         if "color" in message.native.styleSheet() and message.value:
-            row(f"  it warns: {message.value.splitlines()[0]}", "", "", "")
+            row(f"  it warns: {message.value.splitlines()[-1]}", "", "", "")
 
     def opened(name, path):
         return watch(f"open {name}", lambda: viewer.open(path, plugin=PLUGIN))[0]

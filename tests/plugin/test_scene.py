@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from napari.layers import Image
 from qtpy.QtGui import QOpenGLContext
 
 from napari_kneeasm.geometry.extraction import label_surfaces
 from napari_kneeasm.plugin.layers import frame_of, labels_layer, surface_parts
 from napari_kneeasm.plugin.scene import Scene
+from napari_kneeasm.plugin.veils import Veils
 from napari_kneeasm.settings.surface import SurfaceSettings
 
 
@@ -90,6 +92,14 @@ def test_a_preview_hides_the_rest_and_gives_it_back(viewer, shown):
     scene.end_preview()
     assert {each.name: each.visible for each in viewer.layers} == before
     assert (viewer.dims.ndisplay, viewer.dims.current_step[0]) == (2, 3)
+
+
+def test_a_layer_that_comes_back_may_bring_back_the_others():
+    veils, layers = Veils(), [Image(np.eye(2)) for _ in range(2)]
+    veils.hide("other knee", layers)
+    layers[0].events.visible.connect(lambda: veils.hide("other knee"))
+    veils.hide("other knee")
+    assert all(each.visible for each in layers)
 
 
 def test_deleted_outlines_stay_away_until_the_next_result(viewer, shown):

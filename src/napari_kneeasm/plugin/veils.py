@@ -20,7 +20,9 @@ class Veils:
             if layer.visible:
                 layer.visible = False
         for layer in [each for each in self._reasons if each not in layers]:
-            self._reasons[layer].discard(reason)
-            if not self._reasons[layer]:
+            # Showing one layer can lead back here, and free the next before its turn.
+            reasons = self._reasons.get(layer, set())
+            if reasons == {reason}:
                 del self._reasons[layer]
                 layer.visible = True
+            reasons.discard(reason)

@@ -154,6 +154,8 @@ class ReviewPanel(Panel):
         following = self._neighbour(1)
         self._ahead = {following: self._reader.submit(_layers, self.review, following)}
         self._ahead.pop(self.case, None)
+        self.scene.end_preview()
+        self.scene.viewer.dims.ndisplay = 2  # First, or 3D would draw the case once.
         layers = self.scene.show("review", {} if isinstance(parts, Exception) else parts)
         if isinstance(parts, Exception):
             raise parts
@@ -172,7 +174,6 @@ class ReviewPanel(Panel):
         scan = layers["scan"].data if "scan" in layers else None
         self.editor = Editor(labels, scan, partial(self.review.save, self.case, meshes=False))
         self.editor.saved.connect(self._on_saved)
-        self.scene.viewer.dims.ndisplay = 2
         self.scene.look(labels.metadata[FRAME])
         self.scene.fill_canvas({"labels": labels})
         self._take_tool()
