@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.spines import Spine
@@ -37,10 +38,9 @@ class Plot(Box):
         if themed:
             theme = get_theme(get_settings().appearance.theme)
             paper, ink = theme.background.as_hex(), theme.text.as_hex()
-            for each in figure, *figure.axes, *(x.get_frame() for x in figure.findobj(Legend)):
-                each.set_facecolor(paper)
-            for each in figure.findobj(lambda x: isinstance(x, Text | Spine)):
-                each.set_color(ink)
+            grounds = figure, *figure.axes, *(x.get_frame() for x in figure.findobj(Legend))
+            setp(grounds, facecolor=paper)
+            setp([*figure.findobj(Text), *figure.findobj(Spine)], color=ink)
         figure.set_dpi(72)
         self.figure, canvas = figure, FigureCanvasQTAgg(figure)
         canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
