@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.spines import Spine
@@ -39,8 +38,10 @@ class Plot(Box):
             theme = get_theme(get_settings().appearance.theme)
             paper, ink = theme.background.as_hex(), theme.text.as_hex()
             grounds = figure, *figure.axes, *(x.get_frame() for x in figure.findobj(Legend))
-            setp(grounds, facecolor=paper)
-            setp([*figure.findobj(Text), *figure.findobj(Spine)], color=ink)
+            for ground in grounds:
+                ground.set(facecolor=paper)
+            for line in *figure.findobj(Text), *figure.findobj(Spine):
+                line.set(color=ink)
         figure.set_dpi(72)
         self.figure, canvas = figure, FigureCanvasQTAgg(figure)
         canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
