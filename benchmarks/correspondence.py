@@ -1,7 +1,7 @@
 """Correspondence beside trimesh's nricp_amberg on the vsd femurs, and on the OAI labels.
 
-The template is vsd-z001-L, decimated (pip install fast-simplification). We start from no pose at
-all; the peer is handed our similarity alignment, and is finished by projection.
+The template is vsd-z001-L, decimated (pip install fast-simplification rtree). We start from no
+pose; the peer is handed our similarity alignment, and is finished by projection.
 """
 
 import time

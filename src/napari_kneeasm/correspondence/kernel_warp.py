@@ -1,7 +1,7 @@
 """Warp a template through smooth deformations, from the widest to the narrowest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,27 +24,19 @@ class _Stage:
     reach: float  # mm that a unit of difference between normals is worth in pairing.
     rounds: int
     sliding: int  # One pair in so many also holds along the surface.
-    hold: float = 0.05  # The weight of a pair along the surface, relative to that across it.
-    resting: bool = False  # Whether to pair by the template's normals as they were before warping.
 
 
+_HOLD = 0.05  # The weight of a pair along the surface, relative to that across it.
+# The atlas's regions are placed by these, so a change moves every measurement.
 _STAGES = (
     _Stage(120, 8.0, 10, 400, 3.0, 10.0, 4, 3),
     _Stage(35, 2.5, 36, 600, 1.5, 10.0, 4, 5),
     _Stage(14, 1.0, 70, 1000, 0.8, 5.0, 2, 8),
 )
-# A landmark is mostly where a bone faces some way, so pairing by that places it better.
-_BY_FACING = (
-    _STAGES[0],
-    replace(_STAGES[1], reach=40.0, rounds=3, sliding=2, hold=0.3, resting=True),
-    replace(_STAGES[2], reach=10.0, sliding=2, hold=0.02, resting=True),
-)
 
 
 class KernelWarp:
     """The default method: one template's fitter, ready for any number of bones."""
-
-    _stages = _BY_FACING
 
     def __init__(self, template: Surface, settings: CorrespondenceSettings) -> None:
         points = template.vertices
@@ -55,11 +47,11 @@ class KernelWarp:
             for stage in range(len(_STAGES))
         ]
         self._spread = spread(points, 5 * _STAGES[-1].points)
-        self._border, self._normals = border_vertices(template), template.normals
+        self._border = border_vertices(template)
 
     def rough(self, target: Target, poses: Sequence[np.ndarray]) -> Fit:
         """The stiffest stage from the best of `poses`; those far behind drop out on the way."""
-        fitter, stage = self._fitters[0], self._stages[0]
+        fitter, stage = self._fitters[0], _STAGES[0]
         fits = [fitter.start(pose) for pose in poses]
         for slack in np.linspace(1.5, 1, stage.rounds):
             paired = [(fit, *self._pair(fit, target, stage)) for fit in fits]
@@ -69,7 +61,7 @@ class KernelWarp:
 
     def warp(self, target: Target, rough: Fit) -> Surface:
         fit = rough
-        for stage, fitter in zip(self._stages[1:], self._fitters[1:], strict=True):
+        for stage, fitter in zip(_STAGES[1:], self._fitters[1:], strict=True):
             fit = fitter.continuing(fit)
             for _ in range(stage.rounds):
                 fit = fitter.solve(self._pair(fit, target, stage)[0], fit)
@@ -78,13 +70,12 @@ class KernelWarp:
     def _pair(self, fit: Fit, target: Target, stage: _Stage) -> tuple[Observations, float]:
         """Pair in both directions, leaving out whatever lies beyond the other's cut."""
         points, normals = fit.vertices, fit.normals
-        facing = self._normals @ fit.turn.T if stage.resting else normals
         own = self._spread[: stage.points]
-        theirs = target.partners(points[own], facing[own], stage.reach)
+        theirs = target.partners(points[own], normals[own], stage.reach)
         shown = ~target.beyond_cut(points[own], theirs)
 
         listed = np.r_[self._spread[: 5 * stage.points], np.flatnonzero(self._border)]
-        tree = pairing_tree(points[listed], facing[listed], stage.reach)
+        tree = pairing_tree(points[listed], normals[listed], stage.reach)
         others = np.arange(min(stage.points, len(target.points)))
         wanted = np.hstack([target.points[others], stage.reach * target.normals[others]])
         apart, nearest = tree.query(wanted, eps=0.2)
@@ -97,13 +88,7 @@ class KernelWarp:
         agreement = np.maximum(np.einsum("mi,mi->m", normals[own], across), 0)
         weights = agreement**2 / (stage.noise**2 + misses**2 / 4)
         few = slice(None, None, stage.sliding)
-        sliding = Observations.at(own[few], goals[few], stage.sliding * stage.hold * weights[few])
+        sliding = Observations.at(own[few], goals[few], stage.sliding * _HOLD * weights[few])
         planes = Observations(own, goals, across, weights)
         cost = np.minimum(apart, 10).mean() + np.minimum(misses, 10).sum() / max(len(misses), 1)
         return Observations.together([planes, sliding]), float(cost)
-
-
-class AtlasWarp(KernelWarp):
-    """Frozen with the atlas, so that regions lie where they did in earlier measurements."""
-
-    _stages = _STAGES

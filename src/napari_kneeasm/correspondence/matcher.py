@@ -33,18 +33,16 @@ class Matcher:
         self,
         template: Mapping[str, Surface],
         settings: CorrespondenceSettings,
-        warp: type[KernelWarp] | None = None,
         each: Callable = map,
     ) -> None:
-        """`warp` replaces the settings' method. `each` maps over the bones, perhaps on threads."""
+        """`each` maps over the bones, perhaps on threads."""
         self.template, self.settings, self._each = template, settings, each
         self._caps = {name: cap_faces(bone) for name, bone in template.items()}
         opened = {name: bone.with_faces(~self._caps[name]) for name, bone in template.items()}
         self._opened = opened
         self._aligners = {name: Aligner(bone) for name, bone in opened.items()}
         self._warps = {
-            name: (warp or METHODS[settings.method])(bone, settings)
-            for name, bone in opened.items()
+            name: METHODS[settings.method](bone, settings) for name, bone in opened.items()
         }
 
     def __call__(self, bones: Mapping[str, Surface]) -> dict[str, Match]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 
-from napari_kneeasm.correspondence.kernel_warp import AtlasWarp
 from napari_kneeasm.correspondence.match import Match
 from napari_kneeasm.correspondence.matcher import Matcher
 from napari_kneeasm.errors import InputError
@@ -48,4 +47,4 @@ def _shaped_like(name: str, bone: Surface) -> bool:
 
 @cache
 def _matcher() -> Matcher:
-    return Matcher(atlas_template(), CorrespondenceSettings(), AtlasWarp, on_threads)
+    return Matcher(atlas_template(), CorrespondenceSettings(), on_threads)
