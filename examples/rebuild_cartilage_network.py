@@ -2,7 +2,7 @@
 
 python examples/rebuild_cartilage_network.py DATA WORK model.kneeasm starter.kneeasm
 
-It needs the extra `train`, and about an hour and a half of one core. Whatever is in WORK is not
+It needs the extra `train`, and about two and a half hours of one core. Whatever is in WORK is not
 made again, so a run that was stopped goes on where it was.
 """
 
@@ -32,7 +32,7 @@ THICK = "femur=1,femoral_cartilage=2,tibia=4,tibial_cartilage=5,patella=6,patell
 SPL = (
     "femur=95,femoral_cartilage=83,tibia=96,tibial_cartilage=84+85,patella=98,patellar_cartilage=86"
 )
-THICK_KNEES, SIMULATED_KNEES, SIMULATED_STEPS = 120, 400, 7500
+THICK_KNEES, SIMULATED_KNEES, SIMULATED_STEPS = 120, 550, 18000
 REAL_SHARE = 0.1  # Of the samples, for each real acquisition.
 ACQUISITIONS = ("dess", "t1rho", "spin-echo")
 
@@ -108,7 +108,8 @@ def asking(simulations, reals):
         # Two real knees would soon be memorised, so their cartilage is stretched far.
         turn = int(rng.random() / REAL_SHARE)
         pool, stretch = (reals[turn], 0.25) if turn < len(reals) else (simulations, 0.17)
-        return atlas_sheet(), augmented(pool[rng.integers(len(pool))], atlas_sheet(), rng, stretch)
+        sample = pool[rng.integers(len(pool))]
+        return atlas_sheet(), augmented(sample, atlas_sheet(), rng, stretch, turn < len(reals))
 
     return ask
 
@@ -122,7 +123,7 @@ if __name__ == "__main__":
     for name in "data", "work", "model", "output":
         parser.add_argument(name, type=Path)
     parser.add_argument("--real", nargs="+", choices=ACQUISITIONS, default=ACQUISITIONS)
-    parser.add_argument("--real-steps", type=int, default=5000)
+    parser.add_argument("--real-steps", type=int, default=4500)
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO)
     data, work, model = options.data, options.work, ka.load_model(options.model)
@@ -134,7 +135,5 @@ if __name__ == "__main__":
     teacher = with_network(model, CartilageNetwork(weights))
     ask = asking(simulations, [real(each, data, work, teacher) for each in options.real])
     checkpoint = work / f"{'+'.join(options.real)}.zip"
-    tuned = trained(weights, ask, options.real_steps, 0.0014, checkpoint)
-    # Going only part of the way keeps the network from leaning on its two real knees.
-    weights = {name: 0.3 * each + 0.7 * tuned[name] for name, each in weights.items()}
+    weights = trained(weights, ask, options.real_steps, 0.001, checkpoint)
     with_network(model, CartilageNetwork(weights)).save(options.output)

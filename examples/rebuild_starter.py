@@ -16,7 +16,8 @@ LEFT_OUT = ("03", "08", "13", "18", "23", "28", "33")
 CREDIT = (
     "Learned from manual labels of Osteoarthritis Initiative scans by Woo et al. "
     "(arXiv:2211.16696) and Zhuang et al. (OAI_seg), from the SPL Knee Atlas, and from the example "
-    "scans of pyKNEEr and pymskt. For non-commercial research only."
+    "scans of pyKNEEr, pymskt, KneeBones3Dify and Alex8211101/Knee_segmentation. "
+    "For non-commercial research only."
 )
 
 cases = [case for case in ka.read_cohort(sys.argv[1]) if case.subject not in LEFT_OUT]

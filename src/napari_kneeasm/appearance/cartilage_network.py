@@ -21,9 +21,10 @@ from napari_kneeasm.geometry.volume import Volume
 # Saved networks depend on these, and on all of `Lines.inputs`. All are mm along the normal.
 DEPTHS = np.r_[np.linspace(-6, -3, 5, False), np.linspace(-3, 6, 30, False), np.linspace(6, 12, 11)]
 OFFSETS, THICKNESSES = np.linspace(-3, 3, 21), np.linspace(0, 7.5, 26)
-INPUTS, ANSWERS = 128, (len(OFFSETS), len(THICKNESSES), 1)
+INPUTS, ANSWERS = 161, (len(OFFSETS), len(THICKNESSES), 1)
 WIDEST = 12.0  # Bones that lie farther apart do not face each other.
 BLOCK_STRIDES = (0, 1, 2, 1, 0)  # Which of the sheet's taps each block uses.
+_NEAR_BONE = slice(5, 30)  # Among the depths.
 _ASIDE = 0.45  # Four lines this far from the normal are averaged.
 _VOID_SD = 1.0  # mm
 _LEAST_RIDGE, _RIDGE = 300.0, 0.002  # The first keeps one knee from teaching its own quirks.
@@ -54,6 +55,8 @@ class Lines:
         level = sheet.averaged(self.intensities.mean(axis=1), self.seen + np.float32(1e-6))
         relative = self.intensities / (level[:, None] + np.float32(1e-3))
         grey = 3 * np.sqrt(np.clip(relative, 0, 9)) - np.float32(2.8)
+        # Averaged over a patch, the lines show where dark cartilage rises out of the noise.
+        usual = sheet.averaged(grey[:, _NEAR_BONE].T, self.seen * sheet.plate + np.float32(1e-4)).T
         thickness = np.minimum(np.linalg.norm(self.slicing, axis=1, keepdims=True), 6) / 3
         turns = 2 * np.pi * self.phase[:, None]
         waves = thickness * np.hstack([np.cos(turns), np.sin(turns)])
@@ -63,6 +66,8 @@ class Lines:
             [
                 np.hstack([grey, 2 * np.diff(grey)]) * self.seen[:, None],
                 self.seen,
+                2 * usual[:, ::3],
+                8 * np.diff(usual),
                 thickness,
                 slicing,
                 np.abs(slicing),

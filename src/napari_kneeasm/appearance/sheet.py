@@ -69,8 +69,8 @@ class Sheet:
         return self.usual > 1
 
     def averaged(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The weighted mean of (V,) `values` around each vertex."""
+        """The weighted mean of (..., V) `values` around each vertex."""
         total, weight = (
-            self.patches @ (each @ self.patches) for each in (values * weights, weights)
+            each @ self.patches @ self.patches.T for each in (values * weights, weights)
         )
         return total / weight

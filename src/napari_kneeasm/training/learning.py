@@ -262,9 +262,10 @@ def _warn_of_poor_fits(cases: Sequence[Case], examples: Sequence[Example], told:
 def _provenance(
     cases: Sequence[Case], examples: Sequence[Example], settings: TrainingSettings
 ) -> dict[str, str]:
-    subjects, images = {case.subject for case in cases}, sum(c.image is not None for c in cases)
+    subjects, images = len({c.subject for c in cases}), sum(c.image is not None for c in cases)
+    people = f"{subjects} subject{'s' * (subjects > 1)}"
     lines = {
-        "cases": f"{len(cases)}, from {len(subjects)} subjects; {images} with images",
+        "cases": f"{len(cases)}, from {people}; {images} with images",
         "poorly fitted cases": str(sum(each.flagged for each in examples)),
         "made by": f"napari-kneeasm {version('napari-kneeasm')}",
     }

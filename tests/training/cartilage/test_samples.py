@@ -31,8 +31,11 @@ def test_moved_and_stretched_lines_still_show_their_cartilage_where_the_answer_s
     layer = (KEPT_DEPTHS >= 0) & (sample.thickness[:, None] >= KEPT_DEPTHS)
     lines = type(sample.lines)(**vars(sample.lines) | {"intensities": 0.01 + layer})
     sheet = atlas_sheet()
-    asked = augmented(Sample.of(lines, sample.thickness), sheet, np.random.default_rng(seed), 0.3)
-    values, rows = asked.lines.intensities, sample.thickness > 1.5
+    rng = np.random.default_rng(seed)
+    asked = augmented(Sample.of(lines, sample.thickness), sheet, rng, 0.3, real=seed > 1)
+    values, ratios = asked.lines.intensities, asked.thickness / (sample.thickness + 1e-6)
+    rows = sample.thickness > 1.5
+    rows &= ratios < np.percentile(ratios[rows], 10)  # Lesions, if there are any.
     bright = values > values.max(axis=1, keepdims=True) / 2
     first, last = DEPTHS[bright.argmax(axis=1)], DEPTHS[-1 - bright[:, ::-1].argmax(axis=1)]
     assert np.median(abs(first - asked.offsets)[rows]) < 0.25

@@ -8,6 +8,7 @@ from napari_kneeasm.appearance.cartilage_network import DEPTHS, WIDEST, Lines
 from napari_kneeasm.appearance.sheet import Sheet
 from napari_kneeasm.geometry.kernel import kernel
 from napari_kneeasm.geometry.transforms import unit
+from napari_kneeasm.training.cartilage.knees import left_by_lesions
 from napari_kneeasm.training.cartilage.samples import KEPT_DEPTHS, Sample
 from napari_kneeasm.training.simulated_samples import waves
 
@@ -24,8 +25,13 @@ class Question:
     thickness: np.ndarray
 
 
-def augmented(sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: float) -> Question:
-    """`stretch` is the log-sd by which cartilage is thickened, so that no knee can be memorised."""
+def augmented(
+    sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: float, real: bool = False
+) -> Question:
+    """`stretch` is the log-sd by which cartilage is thickened, so that no knee can be memorised.
+
+    `real` knees are few and healthy, so theirs also goes halfway to the usual, and gets lesions.
+    """
     lines, normals = sample.lines, sheet.frames[:, 0]
     if rng.random() < 0.04:  # A model need not have every bone.
         lines = _without(lines, sheet.bones[:, rng.integers(3)] > 0)
@@ -35,18 +41,31 @@ def augmented(sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: f
         * 0.6
         * (rng.normal() + 0.8 * waves(points, 150, rng) + 1.3 * waves(points, 34, rng))
     )
+    left = np.ones(len(points))
+    if real:
+        left = 0.3 + 0.7 * left_by_lesions(
+            points, sample.thickness, max(rng.uniform(-4, 14), 0), rng
+        )
+        usual, own = (
+            (each * sheet.plate) @ sheet.bones for each in (sheet.usual, sample.thickness)
+        )
+        factors *= sheet.bones @ np.sqrt(usual / own)
     growth = sample.thickness * (factors - 1)
-    drawn = (
-        _dark_depth(sample, sheet)
-        * factors
-        * rng.uniform(0.1, 1.5)
-        * np.exp(0.25 * waves(points, 60, rng))
+    # A fit lies anywhere from well inside the bone to mid-cartilage. If it were usually right, the
+    # network would lean on it, and so on the contrast that has drawn it.
+    share = (
+        rng.normal(0, 0.2) + sheet.bones @ rng.normal(0, 0.17, 3) + 0.12 * waves(points, 70, rng)
+    )
+    drawn = factors * (
+        _dark_depth(sample, sheet) * rng.uniform(0, 1.2) + sample.thickness * share.clip(-0.6, 0.5)
     )
     void = _void(sheet, rng) if rng.random() < 0.1 else None
     misses = _misses(lines, points, normals, rng)
     if void is not None:  # With nothing to hold it, a fit strays.
         misses += (void.mean(axis=1) < 0) * (rng.normal(0, 0.6) + 0.6 * waves(points, 80, rng))
-    misses = np.clip(misses + drawn + sheet.bones @ rng.normal(0, 0.5, 3), -2.9, 2.9)
+    misses = np.clip(
+        misses + drawn + sheet.bones @ rng.normal(0, rng.uniform(0, 0.8), 3), -2.9, 2.9
+    )
     facing, other = lines.opposite != np.arange(len(points)), lines.opposite
     # The opposing cartilage is stretched too, so that both sides of the joint tell one story.
     theirs = np.clip(lines.gaps - sample.thickness, 0, sample.thickness[other]) * facing
@@ -54,7 +73,10 @@ def augmented(sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: f
         [sample.thickness, np.maximum(lines.gaps - theirs, sample.thickness), theirs]
     )
     values = np.empty((len(points), len(DEPTHS)), np.float32)
-    _resample(lines.intensities, misses, knots, factors, factors[other], values)
+    worn = (sample.thickness + growth) * (1 - left)
+    _resample(
+        lines.intensities, misses, knots, factors, factors[other], worn, rng.uniform(1, 6), values
+    )
     gaps = lines.gaps + growth - misses + facing * (theirs * (factors[other] - 1) - misses[other])
     across = lines.slicing[:, 0] / np.square(lines.slicing).sum(axis=1)
     lines = replace(
@@ -64,7 +86,7 @@ def augmented(sample: Sample, sheet: Sheet, rng: np.random.Generator, stretch: f
         phase=lines.phase + misses * across,
         gaps=np.where(lines.gaps < WIDEST, np.minimum(gaps, WIDEST), WIDEST),
     )
-    return Question(lines, -misses, sample.thickness + growth)
+    return Question(lines, -misses, sample.thickness + growth - worn)
 
 
 def _without(lines: Lines, absent: np.ndarray) -> Lines:
@@ -85,7 +107,7 @@ def _misses(
     smooth = waves(points, 300, rng) + waves(points, 50, rng) + normals @ rng.normal(0, 0.7, 3)
     field = smooth + 0.5 * waves(points, 16, rng) + rng.normal(0, 0.15, len(points))
     blur = 1 + 0.12 * np.minimum(np.abs(lines.slicing[:, 0]), 5)
-    return rng.uniform(0.15, 0.6) * blur * field
+    return rng.uniform(0.03, 0.6) * blur * field
 
 
 def _dark_depth(sample: Sample, sheet: Sheet) -> np.ndarray:
@@ -148,14 +170,22 @@ def _resample(
     knots: np.ndarray,
     own: np.ndarray,
     other: np.ndarray,
+    worn: np.ndarray,
+    filling: float,
     out: np.ndarray,
 ) -> None:
-    """Each line from `misses` outside the bone, with both cartilages stretched by their factors."""
+    """Each line from `misses` outside the bone, with both cartilages stretched by their factors.
+
+    Its own is then squeezed by `worn` mm, and the next `filling` mm stretch to take up that room.
+    """
     step = KEPT_DEPTHS[1] - KEPT_DEPTHS[0]
     for v in range(len(roots)):
         thickness, free, theirs = knots[v, 0], knots[v, 1], knots[v, 2]
+        rest = thickness * own[v] - worn[v]
         for d in range(len(DEPTHS)):
             depth = DEPTHS[d] + misses[v]
+            within, beyond = depth / (rest + 1e-6), 1 - (depth - rest) / (worn[v] + filling)
+            depth += worn[v] * max(min(within, beyond), 0.0)
             depth -= min(max(depth, 0.0), thickness * own[v]) * (1 - 1 / own[v])
             depth -= min(max(depth - free, 0.0), theirs * other[v]) * (1 - 1 / other[v])
             place = min(max((depth - KEPT_DEPTHS[0]) / step, 0.0), len(KEPT_DEPTHS) - 1.001)

@@ -94,7 +94,7 @@ def varied(knee: Knee, rng: np.random.Generator) -> Knee:
         local = 0.1 * waves(points, 60, rng) + 0.1 * waves(points, 26, rng)
         wear = np.clip(waves(points, 36, rng) + 0.3 * waves(points, 12, rng) - onset, 0, 0.5)
         thickness = np.minimum(thickness * np.exp(own + local), 7.4) - wear * rng.uniform(1, 7)
-        thickness *= _left_by_lesions(points, thickness, lesions, rng)
+        thickness *= left_by_lesions(points, thickness, lesions, rng)
         bone = covered(bone, 0.08 * waves(points, 12, rng) + 0.25 * waves(points, 30, rng))
         turn = Rotation.from_rotvec([flexion * KNEE[name].flexion, 0, 0]).as_matrix()
         bone = bone.transformed(size @ about(turn, _CONDYLES))
@@ -102,7 +102,7 @@ def varied(knee: Knee, rng: np.random.Generator) -> Knee:
     return Knee(separated(_seated(bones, rng)))
 
 
-def _left_by_lesions(
+def left_by_lesions(
     points: np.ndarray, thickness: np.ndarray, rate: float, rng: np.random.Generator
 ) -> np.ndarray:
     """The share that focal lesions leave, at this `rate` per thousand covered vertices.
