@@ -11,6 +11,7 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from napari_kneeasm.anatomy.structures import KNEE
+from napari_kneeasm.appearance.contrast import MARROW_DEPTH
 from napari_kneeasm.errors import InputError
 from napari_kneeasm.geometry.closest import SurfaceIndex
 from napari_kneeasm.geometry.surface import Surface
@@ -30,7 +31,6 @@ from napari_kneeasm.measurement.scales import Scale
 from napari_kneeasm.measurement.thickness import cartilage_boxes, voxel_owners
 from napari_kneeasm.model.atlas import MOST_UNCERTAINTY, atlas
 from napari_kneeasm.model.knee_model import KneeModel
-from napari_kneeasm.segmentation.contrast import MARROW_DEPTH
 from napari_kneeasm.segmentation.result import Segmentation, estimated_in, marked, uncertainty_in
 from napari_kneeasm.segmentation.segment import segment
 from napari_kneeasm.segmentation.stored import Stored, labels_and_surfaces

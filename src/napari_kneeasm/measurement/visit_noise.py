@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from math import hypot, log
 
-from napari_kneeasm.segmentation.contrast import CONTRAST
+from napari_kneeasm.appearance.contrast import CONTRAST
 
 type Bars = Mapping[str, float]  # What `uncertainty_in` finds in a scan's labels.
 

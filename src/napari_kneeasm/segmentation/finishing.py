@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from napari_kneeasm.anatomy.structures import with_structures
+from napari_kneeasm.appearance.contrast import CONTRAST, cartilage_contrast
 from napari_kneeasm.geometry.rasterising import surfaces_to_labels
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.volume import Volume
@@ -18,7 +19,6 @@ from napari_kneeasm.runner.threads import on_threads
 from napari_kneeasm.segmentation.cartilage import with_thickness
 from napari_kneeasm.segmentation.confidence import judge, lost_bones, vertex_confidence
 from napari_kneeasm.segmentation.contact import separated
-from napari_kneeasm.segmentation.contrast import CONTRAST, cartilage_contrast
 from napari_kneeasm.segmentation.menisci import edge_bars, find_menisci
 from napari_kneeasm.segmentation.refine import Refined, refinements
 from napari_kneeasm.segmentation.result import Segmentation, SeriesResult, marked, with_uncertainty
