@@ -17,7 +17,9 @@ SHIFTS = 0, 1, 2, 3  # mm, of the medial meniscus.
 @pytest.fixture(scope="module")
 def cases(result):
     """One knee with its medial meniscus ever farther out; the last is mirrored, with one value."""
-    own, cases = {k: result.surfaces[k] for k in ("femur", "tibia", LATERAL)}, []
+    own, cases = {k: result.surfaces[k] for k in ("femur", "tibia")}, []
+    lateral = result.surfaces[LATERAL]  # Thickened, or these voxels break its front horn up.
+    own[LATERAL] = lateral.with_vertices(lateral.vertices + 0.5 * lateral.normals)
     for shift in SHIFTS:
         medial = result.surfaces[MEDIAL].transformed(affine(shift=[shift, 0, 0]))
         labels, numbering = surfaces_to_labels(own | {MEDIAL: medial}, GRID), None

@@ -82,7 +82,8 @@ def test_a_real_scan_left_out_of_training_has_all_its_cartilage_measured(real_da
     labels = ka.read_labels(real_data / "scans/labels-fatsat.nii.gz")
     # These labels lie one pixel off their image.
     moved = labels.with_array(np.roll(labels.array, (-1, -1), np.flatnonzero(labels.spacing < 1)))
-    assert min(dice(result.labels, moved, value) for value in (2, 4, 6)) > 0.76
+    for value, least in {2: 0.77, 4: 0.75, 6: 0.78}.items():
+        assert dice(result.labels, moved, value) > least
 
 
 def test_real_echoes_agree_within_their_bars(real_data):

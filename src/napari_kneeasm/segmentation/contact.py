@@ -61,7 +61,7 @@ def separated(bones: Mapping[str, Surface]) -> dict[str, Surface]:
             break
         bones = {name: covered(bone, -share * depths[name]) for name, bone in bones.items()}
     layers = {name: b.values["thickness"] for name, b in bones.items() if "thickness" in b.values}
-    for share in (0.5, 0.7) if layers else ():
+    for share in (0.5, 1.0) if layers else ():
         outer = {name: covered(bones[name], layer) for name, layer in layers.items()}
         depths = _overlaps(bones | outer)
         layers = {name: tidy(layer - share * depths[name]) for name, layer in layers.items()}

@@ -1,3 +1,4 @@
+import sys
 from itertools import islice
 
 import numpy as np
@@ -43,7 +44,8 @@ def test_moved_and_stretched_lines_still_show_their_cartilage_where_the_answer_s
     assert not np.allclose(asked.thickness, sample.thickness, atol=0.2)
 
 
-def test_training_lowers_the_error_and_goes_on_from_its_checkpoint(sample, tmp_path):
+def test_training_lowers_the_error_and_goes_on_from_its_checkpoint(sample, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)  # Its LLVM crashes beside software OpenGL's.
     pytest.importorskip("torch")
     from napari_kneeasm.training.cartilage.optimising import trained, untrained
 
