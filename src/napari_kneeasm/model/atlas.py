@@ -27,6 +27,10 @@ MAIN_REGIONS = (
     "patella",
 )
 MOST_UNCERTAINTY = 0.5  # mm; a region with more is estimated, not measured.
+# Calibrated on real repeats: sequences differ by this much even where the network is sure, and a
+# region's mean errs about half as much as its patches do, so one sd is the rest of the bar.
+LEAST_BAR = 0.35  # mm
+MOST_SD = (MOST_UNCERTAINTY**2 - LEAST_BAR**2) ** 0.5  # With more, a region is estimated.
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from napari_kneeasm.geometry.contours import above_zero, blurred
 from napari_kneeasm.geometry.surface import Surface, joined
 from napari_kneeasm.geometry.transforms import unit
 from napari_kneeasm.measurement.scales import THICKNESS, UNMEASURED, Scale
+from napari_kneeasm.model.atlas import MOST_SD
 from napari_kneeasm.report.words import plain
-from napari_kneeasm.segmentation.cartilage import MOST_SD
 
 type Surfaces = Mapping[str, Surface]
 

@@ -9,7 +9,7 @@ import numpy as np
 from napari_kneeasm.appearance.cartilage_network import CartilageNetwork, Reading
 from napari_kneeasm.appearance.scan import Scan
 from napari_kneeasm.geometry.surface import Surface
-from napari_kneeasm.model.atlas import MOST_UNCERTAINTY, atlas
+from napari_kneeasm.model.atlas import LEAST_BAR, atlas
 from napari_kneeasm.model.cartilage import CartilageModel, tidy
 from napari_kneeasm.model.knee_model import KneeModel
 from napari_kneeasm.runner.threads import on_threads
@@ -32,10 +32,6 @@ from napari_kneeasm.shape.freeform import smooth_field
 
 _STIFFNESS = 0.4
 _READINGS = 2  # The network leans toward the surface that it is given, so it looks again.
-# Calibrated on real repeats: sequences differ by this much even where the network is sure, and a
-# region's mean errs about half as much as its patches do, so one sd is the rest of the bar.
-_LEAST_BAR = 0.35  # mm
-MOST_SD = (MOST_UNCERTAINTY**2 - _LEAST_BAR**2) ** 0.5  # With more, a region is estimated.
 _UNSEEN_SD = 0.5  # mm; about as much as knees differ.
 
 
@@ -161,5 +157,5 @@ def _uncertainty(sds: np.ndarray, shown: np.ndarray, covered: Collection[str]) -
     for (name, bone), (sd, seen) in zip(atlas().items(), np.hsplit(values, ends[:-1]), strict=True):
         for region, own in bone.regions.items() if name in covered else ():
             if (areas := bone.mean.vertex_areas * bone.plate * own * seen).any():
-                bars[region] = round(float(np.hypot(_LEAST_BAR, sd @ areas / areas.sum())), 3)
+                bars[region] = round(float(np.hypot(LEAST_BAR, sd @ areas / areas.sum())), 3)
     return bars
