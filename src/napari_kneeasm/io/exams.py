@@ -157,7 +157,7 @@ def check_name(name: str, what: str) -> None:
 
 def slice_normal(volume: Volume) -> np.ndarray:
     """The unit vector across the slices: those of the coarsest axis, or else of the first."""
-    across = np.linalg.inv(volume.affine)[np.argmax(volume.spacing * [1.05, 1, 1]), :3]
+    across = volume.inverse[np.argmax(volume.spacing * [1.05, 1, 1]), :3]
     return across / np.linalg.norm(across)
 
 

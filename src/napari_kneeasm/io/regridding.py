@@ -15,7 +15,7 @@ def on_grid(labels: Volume, grid: Volume, grid_name: str = "the image") -> Volum
     grid = with_structures(Volume(grid.array, grid.affine, header), structures_of(labels))
     if labels.same_grid(grid):
         return grid.with_array(labels.array)
-    to_labels = np.linalg.inv(labels.affine) @ grid.affine
+    to_labels = labels.inverse @ grid.affine
     if not (_same_field_of_view(labels, grid) or _cropped_or_padded(labels, grid, to_labels)):
         raise InputError(
             f"the labels ({_described(labels)}) do not match {grid_name} ({_described(grid)})"

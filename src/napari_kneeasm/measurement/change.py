@@ -99,7 +99,7 @@ def repositioned(labels: Volume, rng: np.random.Generator) -> Volume:
     turn = Rotation.from_rotvec(rng.normal(0, 2, 3), degrees=True).as_matrix()
     move = affine(shift=rng.uniform(-0.5, 0.5, 3) * labels.spacing.max())
     move = move @ about(turn, labels.corners.mean(axis=0))
-    indices = np.linalg.inv(labels.affine) @ move @ labels.affine
+    indices = labels.inverse @ move @ labels.affine
     return labels.with_array(
         ndimage.affine_transform(labels.array, indices, order=0, mode="nearest")
     )

@@ -57,7 +57,7 @@ def _aligned(
     strengths = np.linalg.norm(own, axis=1) + 1e-12
     axes = fixed.affine[:3, :3].T / 2
     slopes = np.stack([read(fixed, points + x) - read(fixed, points - x) for x in axes], axis=2)
-    slopes = slopes @ np.linalg.inv(fixed.affine)[:3, :3] / strengths[:, None, None]
+    slopes = slopes @ fixed.inverse[:3, :3] / strengths[:, None, None]
     own = unit(own)
     slopes -= own[..., None] * np.einsum("mp,mpi->mi", own, slopes)[:, None]
     for _ in range(_MOST_STEPS):

@@ -42,7 +42,7 @@ def as_painted(
 
 def nearest_voxels(volume: Volume, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """`volume` on another grid, and 0 beyond it."""
-    to_index = np.linalg.inv(volume.affine) @ affine
+    to_index = volume.inverse @ affine
     return ndimage.affine_transform(
         volume.array, to_index, output_shape=shape, order=0, mode="grid-constant"
     )
